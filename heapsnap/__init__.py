@@ -1,0 +1,1 @@
+"""heapsnap: which code holds the memory, at the peak and over time."""

@@ -1,0 +1,1 @@
+"""Questions about a profile: a Profile in, rows out."""

@@ -1,0 +1,1 @@
+"""Reads and writes profiles, one file a format."""

@@ -1,0 +1,1 @@
+"""heapsnap inside other tools."""

@@ -1,0 +1,23 @@
+"""The profile that every source fills and every report reads. No I/O."""
+
+from heapsnap.model.frame import Frame, FrameKind
+from heapsnap.model.process import Ending, EndingKind, FailedAllocation, MappedSite, Process
+from heapsnap.model.profile import Profile
+from heapsnap.model.snapshot import Snapshot
+from heapsnap.model.stacks import StackTable, StackTableBuilder
+from heapsnap_ext.usage import Usage
+
+__all__ = [
+    "Ending",
+    "EndingKind",
+    "FailedAllocation",
+    "Frame",
+    "FrameKind",
+    "MappedSite",
+    "Process",
+    "Profile",
+    "Snapshot",
+    "StackTable",
+    "StackTableBuilder",
+    "Usage",
+]

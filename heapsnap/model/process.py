@@ -1,0 +1,59 @@
+"""One process image: from a fork or an exec to the exit or the next exec."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from heapsnap.model.snapshot import Snapshot
+from heapsnap_ext.usage import Usage
+
+
+class EndingKind(StrEnum):
+    EXITED = "exited"
+    SIGNALLED = "signalled"
+    OUT_OF_MEMORY = "out-of-memory"  # SIGKILL, with evidence that the kernel sent it for lack of memory
+    EXEC = "exec"
+    RUNNING = "running"  # still alive when the profile was made
+    UNKNOWN = "unknown"
+
+
+class Ending(NamedTuple):
+    kind: EndingKind = EndingKind.UNKNOWN
+    code: int = 0  # the exit status, or the signal's number
+
+
+class FailedAllocation(NamedTuple):
+    stack: int
+    size_bytes: int
+
+
+class MappedSite(NamedTuple):
+    """The anonymous memory that one stack mapped. Resident bytes are sampled."""
+
+    stack: int
+    peak_reserved_bytes: int
+    peak_resident_bytes: int
+    end_reserved_bytes: int
+    end_resident_bytes: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Process:
+    pid: int = 0
+    parent: int | None = None  # index in `Profile.processes` of the image that forked, spawned or exec'd this one
+    command: tuple[str, ...] = ()
+    host: str = ""
+    rank: int | None = None  # in an MPI or Slurm job
+    ending: Ending = field(default_factory=Ending)
+    start_ns: int = 0  # since the run began
+    snapshots: tuple[Snapshot, ...] = field(repr=False)  # in time order; never empty
+    peak: Snapshot = field(repr=False)  # one of `snapshots`
+    end: Snapshot = field(repr=False)  # the last of `snapshots`, except for several processes combined
+    peak_rss_bytes: int = 0
+    allocated: Usage = field(default_factory=Usage, repr=False)  # all bytes and blocks ever allocated, by stack
+    mapped: tuple[MappedSite, ...] = ()
+    failures: tuple[FailedAllocation, ...] = ()  # the latest few, oldest first
+    peak_is_sampled: bool = False  # the peak, its tree and byte time come from periodic looks
+    notes: tuple[str, ...] = ()  # sentences on what limits these figures; reports show them all

@@ -1,0 +1,44 @@
+"""A whole run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from heapsnap.model.process import Process
+from heapsnap.model.snapshot import Snapshot
+from heapsnap.model.stacks import StackTable
+
+TimeUnit = Literal["B", "ms", "i"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Profile:
+    stacks: StackTable = field(repr=False)  # shared by all processes and snapshots
+    processes: tuple[Process, ...]  # in order of starting; never empty, and the first is the program itself
+    time_unit: TimeUnit = "B"
+    options: tuple[str, ...] = ()  # the profiler's own arguments, as typed
+    directory: str = ""  # where the run began
+    started_unix_ns: int = 0
+    pages_as_heap: bool = False
+    sample_bytes: int = 0  # above 0, one allocation in so many bytes was recorded and all sizes are estimates
+    sources: Mapping[tuple[str, int], str] = field(default_factory=dict, repr=False)  # text by file and line
+
+    @property
+    def combined(self) -> Process:
+        """The run as one process."""
+        (process,) = self.processes
+        return process
+
+    @property
+    def snapshots(self) -> tuple[Snapshot, ...]:
+        return self.combined.snapshots
+
+    @property
+    def peak(self) -> Snapshot:
+        return self.combined.peak
+
+    @property
+    def end(self) -> Snapshot:
+        return self.combined.end

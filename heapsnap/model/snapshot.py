@@ -1,0 +1,47 @@
+"""The heap at one instant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from heapsnap.model.stacks import StackTable
+from heapsnap_ext.usage import Usage
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Snapshot:
+    time: int  # in the profile's time unit, since the process began
+    elapsed_ns: int | None = None  # wall time since the run began; Massif's files have none
+    heap_bytes: int  # useful bytes: what the program asked for
+    extra_bytes: int = 0  # the allocator's bookkeeping and padding
+    stack_bytes: int = 0
+    mapped_bytes: int = 0  # address space that the program mapped itself; not part of the heap
+    rss_bytes: int = 0  # 0 where it was not measured
+    label: str = ""
+    stacks: StackTable = field(repr=False)
+    # Live bytes and blocks by stack, less those of `base`. None where the source kept no tree.
+    changes: Usage | None = field(default=None, repr=False)
+    # The process's latest earlier snapshot that has a tree, or None if `changes` starts from an empty heap.
+    base: Snapshot | None = field(default=None, repr=False)
+
+    @property
+    def total_bytes(self) -> int:
+        return self.heap_bytes + self.extra_bytes + self.stack_bytes
+
+    @property
+    def has_tree(self) -> bool:
+        return self.changes is not None
+
+    @cached_property
+    def usage(self) -> Usage:
+        """Live useful bytes and blocks by stack; empty without a tree."""
+        parts = []
+        snapshot: Snapshot | None = self
+        while snapshot is not None and snapshot.changes is not None:
+            if "usage" in vars(snapshot):
+                parts.append(snapshot.usage)
+                break
+            parts.append(snapshot.changes)
+            snapshot = snapshot.base
+        return Usage.sum(parts)

@@ -1,0 +1,62 @@
+"""All the stacks of a profile, stored as a call tree."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Sequence
+
+from heapsnap.model.frame import Frame
+from heapsnap_ext.call_tree import CallTreeBuilder
+
+
+class StackTable:
+    """A stack is an index: its innermost frame is `frames[frame_ids[stack]]`, and its callers are `parents[stack]`.
+
+    Stack 0 is the empty stack, whose two entries mean nothing. A parent always comes before its children, so one
+    pass in either direction visits the tree.
+    """
+
+    def __init__(self, frames: list[Frame], parents: array[int], frame_ids: array[int]) -> None:
+        self.frames = frames
+        self.parents = parents
+        self.frame_ids = frame_ids
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def traceback(self, stack: int) -> tuple[Frame, ...]:
+        """The stack's frames, outermost first."""
+        frames = []
+        while stack:
+            frames.append(self.frames[self.frame_ids[stack]])
+            stack = self.parents[stack]
+        return tuple(reversed(frames))
+
+
+class StackTableBuilder:
+    """Fills its `table`, in which equal frames and equal stacks stand once. Indices never change."""
+
+    def __init__(self) -> None:
+        self._frame_ids: dict[Frame, int] = {}
+        self.tree = CallTreeBuilder()
+        self.table = StackTable([], self.tree.parents, self.tree.frame_ids)
+
+    def frame_id(self, frame: Frame) -> int:
+        index = self._frame_ids.setdefault(frame, len(self._frame_ids))
+        if index == len(self.table.frames):
+            self.table.frames.append(frame)
+        return index
+
+    def add(self, frames: Iterable[Frame], parent: int = 0) -> int:
+        """The stack of these frames, outermost first."""
+        for frame in frames:
+            parent = self.tree.child(parent, self.frame_id(frame))
+        return parent
+
+    def add_table(self, table: StackTable, replacements: Iterable[Sequence[Frame]] | None = None) -> array[int]:
+        """Copies a table and returns each stack's new index, for `Usage.regroup`.
+
+        `replacements` gives, for each of the table's frames, the frames (none, or outermost first) to put in its place.
+        """
+        chains = ((frame,) for frame in table.frames) if replacements is None else replacements
+        return self.tree.graft(table.parents, table.frame_ids, [[*map(self.frame_id, chain)] for chain in chains])

@@ -1,0 +1,1 @@
+"""Makes profiles from running programs."""

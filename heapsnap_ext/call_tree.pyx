@@ -1,0 +1,100 @@
+"""Collapses stacks into a tree in which each path stands once."""
+
+from cpython cimport array
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+
+import array
+from itertools import accumulate, chain
+
+cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
+
+
+cdef class CallTreeBuilder:
+    # Most nodes have one or two children, which they link to directly. Only further ones cost a hash look-up.
+
+    def __cinit__(self):
+        self.parents = array.array("I", [0])
+        self.frame_ids = array.array("I", [0])
+        self.first_children = array.array("I", [0])
+        self.second_children = array.array("I", [0])
+        self.grow_slots()
+
+    def __dealloc__(self):
+        free(self.slots)
+
+    cpdef uint32_t child(self, uint32_t parent, uint32_t frame_id) except 0:
+        if parent >= len(self.parents):
+            raise ValueError("the parent is not in the tree")
+        cdef uint32_t node = self.first_children.data.as_uints[parent]
+        if not node:
+            node = self.append(parent, frame_id)
+            self.first_children.data.as_uints[parent] = node
+        if self.frame_ids.data.as_uints[node] == frame_id:
+            return node
+        node = self.second_children.data.as_uints[parent]
+        if not node:
+            node = self.append(parent, frame_id)
+            self.second_children.data.as_uints[parent] = node
+        if self.frame_ids.data.as_uints[node] == frame_id:
+            return node
+        if 2 * self.hashed > self.mask:
+            self.grow_slots()
+        cdef uint32_t *slot = self.find_slot(parent, frame_id)
+        if not slot[0]:
+            slot[0] = self.append(parent, frame_id)
+            self.hashed += 1
+        return slot[0]
+
+    cdef uint32_t append(self, uint32_t parent, uint32_t frame_id) except 0:
+        cdef uint32_t node = len(self.parents)
+        array.resize_smart(self.parents, node + 1)
+        array.resize_smart(self.frame_ids, node + 1)
+        array.resize_smart(self.first_children, node + 1)
+        array.resize_smart(self.second_children, node + 1)
+        self.parents.data.as_uints[node] = parent
+        self.frame_ids.data.as_uints[node] = frame_id
+        self.first_children.data.as_uints[node] = 0
+        self.second_children.data.as_uints[node] = 0
+        return node
+
+    cdef uint32_t *find_slot(self, uint32_t parent, uint32_t frame_id) noexcept:
+        cdef size_t index = ((<uint64_t>frame_id << 32 | parent) * GOLDEN_RATIO) >> 32
+        cdef uint32_t node
+        while True:
+            index &= self.mask
+            node = self.slots[index]
+            if not node or (
+                self.parents.data.as_uints[node] == parent and self.frame_ids.data.as_uints[node] == frame_id
+            ):
+                return &self.slots[index]
+            index += 1
+
+    cdef int grow_slots(self) except -1:
+        cdef uint32_t *old = self.slots
+        cdef size_t index, old_count = self.mask + 1 if old else 0, count = max(4 * old_count, <size_t>256)
+        cdef uint32_t node
+        cdef uint32_t *slots = <uint32_t *>calloc(count, sizeof(uint32_t))
+        if not slots:
+            raise MemoryError
+        self.slots, self.mask = slots, count - 1
+        for index in range(old_count):
+            node = old[index]
+            if node:
+                self.find_slot(self.parents.data.as_uints[node], self.frame_ids.data.as_uints[node])[0] = node
+        free(old)
+        return 0
+
+    def graft(self, const uint32_t[::1] parents, const uint32_t[::1] frame_ids, list chains):
+        cdef array.array starts = array.array("I", accumulate(map(len, chains), initial=0))
+        cdef array.array links = array.array("I", chain.from_iterable(chains))
+        cdef array.array moved = array.clone(starts, parents.shape[0], True)
+        cdef uint32_t old, node, link, frame_count = len(chains)
+        for old in range(1, parents.shape[0]):
+            if parents[old] >= old or frame_ids[old] >= frame_count:
+                raise ValueError("the stacks do not form a tree")
+            node = moved.data.as_uints[parents[old]]
+            for link in range(starts.data.as_uints[frame_ids[old]], starts.data.as_uints[frame_ids[old] + 1]):
+                node = self.child(node, links.data.as_uints[link])
+            moved.data.as_uints[old] = node
+        return moved

@@ -1,0 +1,153 @@
+"""Bytes and blocks by stack, as three columns."""
+
+from cpython cimport array
+from libc.stdint cimport int64_t, uint32_t
+from libc.stdlib cimport calloc, free
+
+import array
+import heapq
+
+cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
+# Below one row in this many stacks, sorting the rows is cheaper than a slot for every stack.
+cdef size_t SPARSE = 256
+
+
+cdef class UsageAccumulator:
+    """Sums rows whose stacks are all below a limit."""
+
+    def __cinit__(self, size_t limit):
+        self.limit = limit
+        self.pairs = <int64_t *>calloc(limit + 1, 2 * sizeof(int64_t))
+        if not self.pairs:
+            raise MemoryError
+
+    def __dealloc__(self):
+        free(self.pairs)
+
+    cdef void add(self, uint32_t stack, int64_t size_bytes, int64_t count) noexcept:
+        self.pairs[2 * <size_t>stack] += size_bytes
+        self.pairs[2 * <size_t>stack + 1] += count
+
+    cdef Usage finish(self):
+        cdef size_t stack, rows = 0
+        for stack in range(self.limit):
+            rows += (self.pairs[2 * stack] | self.pairs[2 * stack + 1]) != 0
+        cdef Usage usage = Usage(
+            array.clone(INDICES, rows, False), array.clone(AMOUNTS, rows, False), array.clone(AMOUNTS, rows, False)
+        )
+        rows = 0
+        for stack in range(self.limit):
+            if self.pairs[2 * stack] | self.pairs[2 * stack + 1]:
+                usage.stacks.data.as_uints[rows] = stack
+                usage.sizes.data.as_longlongs[rows] = self.pairs[2 * stack]
+                usage.counts.data.as_longlongs[rows] = self.pairs[2 * stack + 1]
+                rows += 1
+        return usage
+
+
+cdef Usage sum_sparse(list parts, list signs):
+    cdef dict totals = {}
+    for part, sign in zip(parts, signs):
+        for stack, size_bytes, count in part:
+            old_size_bytes, old_count = totals.get(stack, (0, 0))
+            totals[stack] = (old_size_bytes + sign * size_bytes, old_count + sign * count)
+    stacks = sorted([stack for stack, pair in totals.items() if pair != (0, 0)])
+    return Usage(
+        array.array("I", stacks),
+        array.array("q", [totals[stack][0] for stack in stacks]),
+        array.array("q", [totals[stack][1] for stack in stacks]),
+    )
+
+
+cdef Usage sum_signed(list parts, list signs):
+    cdef Usage part
+    cdef size_t row, rows = 0, limit = 0
+    cdef int64_t sign
+    for part in parts:
+        rows += len(part.stacks)
+        limit = max(limit, <size_t>part.stack_limit)
+    if rows * SPARSE < limit:
+        return sum_sparse(parts, signs)
+    cdef UsageAccumulator totals = UsageAccumulator(limit)
+    for part, sign in zip(parts, signs):
+        for row in range(<size_t>len(part.stacks)):
+            totals.add(
+                part.stacks.data.as_uints[row],
+                sign * part.sizes.data.as_longlongs[row],
+                sign * part.counts.data.as_longlongs[row],
+            )
+    return totals.finish()
+
+
+cdef int64_t column_total(array.array column) noexcept:
+    cdef int64_t total = 0
+    cdef Py_ssize_t row
+    for row in range(len(column)):
+        total += column.data.as_longlongs[row]
+    return total
+
+
+cdef class Usage:
+    def __init__(self, array.array stacks=None, array.array sizes=None, array.array counts=None):
+        self.stacks = array.copy(INDICES) if stacks is None else stacks
+        self.sizes = array.copy(AMOUNTS) if sizes is None else sizes
+        self.counts = array.copy(AMOUNTS) if counts is None else counts
+        if self.stacks.typecode + self.sizes.typecode + self.counts.typecode != "Iqq":
+            raise TypeError("the columns must have the type codes I, q and q")
+        if not len(self.stacks) == len(self.sizes) == len(self.counts):
+            raise ValueError("the columns differ in length")
+
+    @staticmethod
+    def from_rows(rows):
+        return Usage.sum([Usage(*[array.array(code, column) for code, column in zip("Iqq", zip(*rows))])])
+
+    @staticmethod
+    def sum(parts):
+        parts = list(parts)
+        return sum_signed(parts, [1] * len(parts))
+
+    def __add__(self, Usage other not None):
+        return sum_signed([self, other], [1, 1])
+
+    def __sub__(self, Usage other not None):
+        return sum_signed([self, other], [1, -1])
+
+    def __neg__(self):
+        return sum_signed([self], [-1])
+
+    def __len__(self):
+        return len(self.stacks)
+
+    def __iter__(self):
+        return zip(self.stacks, self.sizes, self.counts)
+
+    def __eq__(self, other):
+        return isinstance(other, Usage) and list(self) == list(other)
+
+    @property
+    def total_bytes(self):
+        return column_total(self.sizes)
+
+    @property
+    def total_count(self):
+        return column_total(self.counts)
+
+    @property
+    def stack_limit(self):
+        cdef size_t row, limit = 0
+        for row in range(<size_t>len(self.stacks)):
+            limit = max(limit, <size_t>self.stacks.data.as_uints[row] + 1)
+        return limit
+
+    def regroup(self, const uint32_t[::1] groups):
+        cdef size_t row, rows = len(self.stacks)
+        if self.stack_limit > groups.shape[0]:
+            raise ValueError("a stack has no group")
+        cdef array.array stacks = array.clone(INDICES, rows, False)
+        for row in range(rows):
+            stacks.data.as_uints[row] = groups[self.stacks.data.as_uints[row]]
+        return sum_signed([Usage(stacks, self.sizes, self.counts)], [1])
+
+    def largest(self, Py_ssize_t limit):
+        rows = heapq.nlargest(limit, range(len(self.sizes)), key=self.sizes.__getitem__)
+        return [(self.stacks[row], self.sizes[row], self.counts[row]) for row in rows]
