@@ -1,0 +1,147 @@
+"""Gives each stack's memory to the one frame that explains it best, and sums it by line, function, file or package."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from heapsnap.model import Frame, StackTable, StackTableBuilder, Usage
+from heapsnap.model.frame import UNKNOWN_FRAME
+from heapsnap.model.origin import Origin, origin_of, package_of
+from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate
+
+GroupBy = Literal["line", "function", "file", "package", "stack"]
+GROUPINGS: tuple[GroupBy, ...] = ("line", "function", "file", "package", "stack")
+RankBy = Literal["size", "blocks", "change"]
+
+# A stack's innermost frame of the highest rank takes the blame. An import ranks with the user's code, so that what a
+# library allocates while it loads is "imports" and what the user's own module allocates stays on its line.
+_HIDDEN, _NO_FRAME, _FOCUSED = 0, 1, 255
+_RANKS = {origin: 1 + origin for origin in Origin} | {Origin.IMPORT: 1 + Origin.USER}
+# By package, the question is which library holds the memory, whoever called or imported it.
+_PACKAGE_RANKS = _RANKS | {
+    Origin.IMPORT: _RANKS[Origin.RUNTIME],
+    Origin.GENERATED: _RANKS[Origin.RUNTIME],
+    Origin.UNNAMED: _RANKS[Origin.USER],
+    Origin.LIBRARY: _RANKS[Origin.USER],
+}
+
+
+class Site(NamedTuple):
+    """What a row stands for. It has only the fields that the grouping tells apart. The text is the program's own."""
+
+    function: str = ""  # or, without a file, the name of something that is not code, such as "imports"
+    file: str = ""
+    line: int = 0
+    module: str = ""  # only where there is no file
+    traceback: tuple[Frame, ...] = ()  # by stack only; outermost first
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file or self.module
+        return f"{self.function} ({place})" if self.function and place else self.function or place
+
+
+IMPORTS = Site("imports")
+
+
+class Row(NamedTuple):
+    site: Site
+    size_bytes: int
+    blocks: int
+    group: int  # the site's number in the `Blame` that made the row
+
+
+class Blame:
+    """Sorts the stacks of a table into groups, once, for any number of usages.
+
+    Frames that match a `hide` pattern pass the blame on. With `focus` patterns, the innermost frame that matches takes
+    it, and stacks without one are left out. A pattern is any part of a function's name or of a path; `*` is any text.
+    """
+
+    def __init__(
+        self, stacks: StackTable, group_by: GroupBy = "line", *, focus: Sequence[str] = (), hide: Sequence[str] = ()
+    ) -> None:
+        self.stacks = stacks
+        self.group_by = group_by
+        self.is_focused = bool(focus)
+        self._frames = [*stacks.frames, UNKNOWN_FRAME]
+        ranks = _ranks(stacks.frames, _PACKAGE_RANKS if group_by == "package" else _RANKS, focus, hide)
+        self._blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames))
+        # Group 0 holds the stacks outside the focus.
+        self._sites = [Site()]
+        numbers: dict[object, int] = {}
+        frame_groups = array("I", bytes(4 * len(self._frames)))
+        for frame_id in distinct(self._blamed, len(self._frames)):
+            if not focus or ranks[frame_id] == _FOCUSED:
+                site = self._site_of(self._frames[frame_id])
+                # One line may be in several functions: a comprehension, a lambda, each instance of a template.
+                frame_groups[frame_id] = numbers.setdefault(site[1:3] if site.line else site, len(self._sites))
+                if frame_groups[frame_id] == len(self._sites):
+                    self._sites.append(site)
+        self.groups = translate(self._blamed, frame_groups)  # by stack
+        if group_by == "stack":
+            self.groups = _stack_groups(stacks, self.groups)
+
+    def frame(self, stack: int) -> Frame:
+        """The frame that takes the blame for a stack."""
+        return self._frames[self._blamed[stack]]
+
+    def site(self, group: int) -> Site:
+        if self.group_by != "stack":
+            return self._sites[group]
+        return self._site_of(self.frame(group - 1))._replace(traceback=self.stacks.traceback(group - 1))
+
+    def totals(self, usage: Usage) -> Usage:
+        """The usage with groups in the place of stacks."""
+        totals = usage.regroup(self.groups)
+        if totals and not totals.stacks[0]:
+            return Usage(totals.stacks[1:], totals.sizes[1:], totals.counts[1:])
+        return totals
+
+    def rows(self, usage: Usage, limit: int | None = None, key: RankBy = "size") -> list[Row]:
+        """The largest groups, by bytes, by blocks, or by bytes whatever their sign."""
+        return self.ranked(self.totals(usage), limit, key)
+
+    def ranked(self, totals: Usage, limit: int | None = None, key: RankBy = "size") -> list[Row]:
+        """As `rows`, for what `totals` returned."""
+        column = totals.counts if key == "blocks" else totals.sizes
+        order = largest(column, len(totals) if limit is None else limit, key == "change")
+        return [Row(self.site(totals.stacks[i]), totals.sizes[i], totals.counts[i], totals.stacks[i]) for i in order]
+
+    def _site_of(self, frame: Frame) -> Site:
+        if origin_of(frame) is Origin.IMPORT:
+            return IMPORTS
+        if self.group_by == "package":
+            return Site(package_of(frame))
+        module = "" if frame.file else frame.module
+        if self.group_by == "file" and (frame.file or module):
+            return Site("", frame.file, 0, module)
+        return Site(frame.name, frame.file, frame.line if frame.file and self.group_by != "function" else 0, module)
+
+
+def _ranks(frames: list[Frame], by_origin: dict[Origin, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:
+    """Each frame's rank, and then that of no frame."""
+    ranks = bytearray(map(by_origin.__getitem__, map(origin_of, frames)))
+    for patterns, rank in ((focus, _FOCUSED), (hide, _HIDDEN)):
+        if patterns:
+            matches = _matcher(patterns)
+            for frame_id, frame in enumerate(frames):
+                if matches(f"{frame.name}\n{frame.file}:{frame.line}\n{frame.module}"):
+                    ranks[frame_id] = rank
+    return bytes([*ranks, _NO_FRAME])
+
+
+def _matcher(patterns: Sequence[str]) -> Callable[[str], object]:
+    # Atomic groups keep a pattern with many stars from backtracking.
+    choices = ("".join(f"(?>.*?{re.escape(part)})" for part in pattern.split("*")) for pattern in patterns)
+    return re.compile(f"^(?:{'|'.join(choices)})", re.MULTILINE).search
+
+
+def _stack_groups(stacks: StackTable, in_focus: array[int]) -> array[int]:
+    """One more than the first stack that reads the same: several calls on one line differ only in their addresses."""
+    plain = [frame._replace(address=0) if frame.function else frame for frame in stacks.frames]
+    if len(set(plain)) == len(plain):
+        return first_of_each(None, in_focus)
+    return first_of_each(StackTableBuilder().add_table(stacks, ([frame] for frame in plain)), in_focus)

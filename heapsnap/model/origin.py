@@ -1,0 +1,171 @@
+"""Whose code a frame is. Judged from its names alone, so the answer is the same on every machine."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+from heapsnap.model.frame import Frame, FrameKind
+
+
+class Origin(IntEnum):
+    """In rising order of how much a frame tells the user about who wanted the memory."""
+
+    ENTRY = 0  # markers, and what starts a program or a thread
+    ALLOCATOR = 1  # only passes a request on
+    RUNTIME = 2  # the C library, the STL, Rust's and Python's standard libraries, the interpreter
+    UNNAMED = 3  # stripped code of an installed program or library
+    LIBRARY = 4  # installed code: site-packages, system programs and libraries, crates
+    GENERATED = 5  # compiled from a string, by `python -c` as well as by dataclasses
+    IMPORT = 6
+    USER = 7
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ENTRY_FUNCTIONS = _words(
+    "_start __libc_start_main __libc_start_main_impl __libc_start_call_main start_thread clone __clone clone3 __clone3"
+) | {"(below main)"}
+# These are wrappers even in the user's own code.
+_ALLOCATOR_FUNCTIONS = _words(
+    "malloc calloc realloc reallocarray posix_memalign aligned_alloc memalign strdup strndup __strdup __strndup mmap"
+    " xmalloc xcalloc xrealloc xreallocarray xzalloc xstrdup xstrndup xmemdup zmalloc zcalloc zrealloc"
+    " __rust_alloc __rust_alloc_zeroed __rust_realloc __rdl_alloc __rdl_alloc_zeroed __rdl_realloc"
+)
+_PYTHON_FOLDERS = ("/site-packages/", "/dist-packages/")
+_SYSTEM_FOLDERS = ("/usr/lib", "/lib/", "/lib64/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/usr/local/lib")
+_SYSTEM_SOURCES = ("/usr/include/", "/usr/local/include/", "/usr/src/debug/", "/usr/local/src/conda/", "/usr/lib/")
+
+# Patterns are compiled on first use, since a profile needs few of them.
+_PYTHON_LIBRARY = r"/lib(?:64)?/(?:python|pypy)\d\.?\d+t?(?:\.zip)?/"
+_RUNTIME_MODULE = r"(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|gfortran)\.so|libc-\d|libstd-|ld-|ld\.so)"
+_INTERPRETER = r"(?:lib)?python[\d.]*[dt]?(?:\.so|$)"
+_PACKAGE_MANAGER = r"/(?:nix/store|snap|node_modules|\.conan2?|vcpkg_installed|\.linuxbrew|\.pixi|\.rustup|\.nvm)/"
+_CONDA = r"(?:conda\d?|mamba|forge\d?)/(?:envs/[^/]+/)?(?:bin|lib|libexec|include)/"
+_CRATE = r"/(?:cargo|\.cargo)/(?:registry/src/[^/]+|git/checkouts)/([^/]+?)(?:-\d+\.\d[^/]*|-[0-9a-f]{16})?/"
+_RUST_SOURCE = r"/rustc/|/rust/deps/|/rustlib/|/usr/src/rustc-|(?:^|/)library/(?:std|core|alloc)/src/"
+# Massif keeps only a file's last name.
+_BARE_RUNTIME_SOURCE = (
+    r"(?:stl_\w+\.h|\w+\.tcc|(?:new_)?allocator\.h|alloc_traits\.h|allocated_ptr\.h|basic_string\.h|unique_ptr\.h"
+    r"|shared_ptr(?:_base)?\.h|hashtable_policy\.h|unordered_(?:map|set)\.h|std_(?:function|thread)\.h|invoke\.h"
+    r"|dl-[\w-]+\.[ch]|rtld[\w-]*\.[ch]|filedoalloc\.c|genops\.c|fileops\.c|io(?:fopen|puts|getdelim|fwrite)\.c"
+    r"|v?[af]?s?printf[\w-]*\.c|allocatestack\.c|pthread_create\.c|alloc\.rs|raw_vec\.rs)$"
+)
+# A return type may come first, but a library's type among the arguments proves nothing.
+_STL_FUNCTION = r"(?:std|__gnu_cxx|__cxxabiv1)::"
+_RUST_FUNCTION = r"<?(?:&|mut |dyn )*(?:alloc|core|std|hashbrown|__rustc)(?:\[\w+\])?::|<[^:]+ as (?:alloc|core|std)::"
+_ALLOCATOR_LIKE = r"(?i)alloc(?!a\b)|strn?dup|memdup"
+
+
+def origin_of(frame: Frame) -> Origin:
+    function, file, line, module, _, kind = frame
+    if kind == FrameKind.PYTHON:
+        origin = _python_file(file)[0]
+        # Installers write a script of a few lines for each command; all of the program is behind its last one.
+        if origin is Origin.USER and line <= 10 and function == "<module>" and re.search(r"/bin/[^/.]+$", file):
+            return Origin.ENTRY
+        return origin
+    if kind == FrameKind.IMPORT:
+        return Origin.IMPORT
+    return Origin.ENTRY if kind == FrameKind.MARKER else _native_function(function, file, module)
+
+
+def is_user_code(frame: Frame) -> bool:
+    return origin_of(frame) is Origin.USER
+
+
+def package_of(frame: Frame) -> str:
+    """The Python package, crate, library or program that the frame belongs to; for a user's script, its folder."""
+    if frame.kind in (FrameKind.IMPORT, FrameKind.MARKER):
+        return frame.function
+    return _python_file(frame.file)[1] if frame.kind == FrameKind.PYTHON else _native_file(frame.file, frame.module)[1]
+
+
+@lru_cache(maxsize=16384)
+def _python_file(file: str) -> tuple[Origin, str]:
+    if file.startswith("<"):
+        if file.startswith("<frozen "):
+            is_import = file.startswith(("<frozen importlib._bootstrap", "<frozen zipimport"))
+            return Origin.IMPORT if is_import else Origin.ENTRY if "runpy" in file else Origin.RUNTIME, "stdlib"
+        is_typed = file.startswith(("<stdin", "<ipython-input", "<python-input", "<console", "<doctest"))
+        return Origin.USER if is_typed else Origin.GENERATED, file
+    if package := _installed_package(file):
+        return Origin.LIBRARY, package
+    if re.search(_PYTHON_LIBRARY, file):
+        return Origin.RUNTIME, "stdlib"
+    folder, _, name = file.rpartition("/")
+    return Origin.USER, f"{folder.rpartition('/')[2]}/" if folder else name
+
+
+def _installed_package(path: str) -> str:
+    for folder in _PYTHON_FOLDERS:
+        if folder in path:
+            return path.rpartition(folder)[2].partition("/")[0].partition(".")[0]
+    return ""
+
+
+@lru_cache(maxsize=16384)
+def _native_file(file: str, module: str) -> tuple[Origin, str]:
+    folder, _, name = module.rpartition("/")
+    if package := _installed_package(module):
+        return Origin.LIBRARY, package
+    if re.match(_RUNTIME_MODULE, name) or re.match(_INTERPRETER, name) or folder.endswith("/lib-dynload"):
+        return Origin.RUNTIME, name
+    if "/include/c++/" in file or ("/" not in file and not module and re.match(_BARE_RUNTIME_SOURCE, file)):
+        return Origin.RUNTIME, name or "runtime"
+    if file.endswith(".rs"):
+        if re.search(_RUST_SOURCE, file):
+            return Origin.RUNTIME, "std"
+        if crate := re.search(_CRATE, file):
+            return Origin.LIBRARY, crate[1]
+    installed = (
+        module.startswith(_SYSTEM_FOLDERS)
+        or file.startswith(_SYSTEM_SOURCES)
+        or _installed_package(file)
+        or re.search(f"{_PACKAGE_MANAGER}|{_CONDA}", f"{module} {file}")
+        # In any other prefix, only debug information suggests that the user built it.
+        or (not file and folder.endswith(("/bin", "/sbin", "/lib", "/lib64")))
+    )
+    return Origin.LIBRARY if installed else Origin.USER, name or file.rpartition("/")[2] or "???"
+
+
+@lru_cache(maxsize=16384)
+def _native_function(function: str, file: str, module: str) -> Origin:
+    if function in _ENTRY_FUNCTIONS:
+        return Origin.ENTRY
+    if function in _ALLOCATOR_FUNCTIONS or function.startswith("operator new"):
+        return Origin.ALLOCATOR
+    origin = _native_file(file, module)[0]
+    if not function or function == "???":
+        if origin is Origin.RUNTIME or not (file or module):
+            return Origin.ALLOCATOR
+        return Origin.UNNAMED if origin is Origin.LIBRARY else origin
+    name = bare_function(function)
+    # A full path is better evidence than a name: users specialise std::hash and implement Rust's traits.
+    if "/" not in file and "::" in name and re.match(f"{_STL_FUNCTION}|{_RUST_FUNCTION}", name):
+        origin = Origin.RUNTIME
+    if origin is Origin.USER:
+        return origin
+    if function == "main":
+        return Origin.ENTRY
+    return Origin.ALLOCATOR if re.search(_ALLOCATOR_LIKE, name) else origin
+
+
+def bare_function(function: str) -> str:
+    """A C++ or Rust function's qualified name, without return type, template arguments and parameters."""
+    if "(" not in function and "<" not in function[1:]:
+        return function
+    name, depth = "", 0
+    for token in re.split(r"(\boperator ?(?:\(\)|[-<>=]+|new|delete)|\(anonymous namespace\)::|->|[<>()])", function):
+        if token in ("<", "(") and (depth or name):
+            depth += 1
+        elif token in (">", ")") and depth:
+            depth -= 1
+        elif not depth and token != "(anonymous namespace)::":
+            name += token
+    name = re.sub(r" (?:const|volatile|&&?)(?=$| |::)| ?\[(?:clone |abi:)[^\]]*\]", "", name).strip()
+    if name.startswith("<"):  # Rust's <Type as Trait>::method
+        return name
+    head, operator, tail = name.partition("operator")
+    return head.rpartition(" ")[2].lstrip("*&") + operator + tail or function

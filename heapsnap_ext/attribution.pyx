@@ -1,0 +1,80 @@
+"""The loops over all stacks that blame needs."""
+
+from cpython cimport array
+from libc.stdint cimport uint8_t, uint32_t
+
+import array
+from heapq import heappush, heapreplace
+
+cdef array.array INDICES = array.array("I")
+
+
+def strongest_frames(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, bytes ranks, uint32_t no_frame):
+    cdef array.array chosen = array.clone(INDICES, parents.shape[0], False)
+    cdef const uint8_t *rank = ranks
+    cdef uint32_t stack, inherited, frame_id, frame_count = len(ranks)
+    if no_frame >= frame_count or frame_ids.shape[0] != parents.shape[0] or not parents.shape[0]:
+        raise ValueError("the stacks do not form a tree")
+    chosen.data.as_uints[0] = no_frame
+    for stack in range(1, parents.shape[0]):
+        frame_id = frame_ids[stack]
+        if parents[stack] >= stack or frame_id >= frame_count:
+            raise ValueError("the stacks do not form a tree")
+        inherited = chosen.data.as_uints[parents[stack]]
+        chosen.data.as_uints[stack] = frame_id if rank[frame_id] >= rank[inherited] else inherited
+    return chosen
+
+
+def distinct(const uint32_t[::1] values, uint32_t limit):
+    cdef bytearray seen = bytearray(limit)
+    cdef char *marks = seen
+    cdef Py_ssize_t index
+    for index in range(values.shape[0]):
+        if values[index] >= limit:
+            raise ValueError("a value is past the limit")
+        marks[values[index]] = 1
+    return [index for index in range(limit) if marks[index]]
+
+
+def translate(const uint32_t[::1] values, const uint32_t[::1] table):
+    cdef array.array result = array.clone(INDICES, values.shape[0], False)
+    cdef Py_ssize_t index
+    for index in range(values.shape[0]):
+        if values[index] >= table.shape[0]:
+            raise ValueError("a value is not in the table")
+        result.data.as_uints[index] = table[values[index]]
+    return result
+
+
+def first_of_each(const uint32_t[::1] classes, const uint32_t[::1] wanted):
+    cdef uint32_t index, kind, count = wanted.shape[0]
+    cdef array.array result = array.clone(INDICES, count, True), firsts = array.clone(INDICES, count, True)
+    if classes is not None and classes.shape[0] != count:
+        raise ValueError("the columns differ in length")
+    for index in range(count):
+        kind = index if classes is None else classes[index]
+        if kind >= count:
+            raise ValueError("there are more classes than members")
+        if wanted[index]:
+            if not firsts.data.as_uints[kind]:
+                firsts.data.as_uints[kind] = index + 1
+            result.data.as_uints[index] = firsts.data.as_uints[kind]
+    return result
+
+
+def largest(const long long[::1] values, Py_ssize_t limit, bint ignore_sign=False):
+    cdef list heap = []
+    cdef Py_ssize_t index
+    cdef long long value, smallest = 0
+    if limit <= 0:
+        return []
+    for index in range(values.shape[0]):
+        value = -values[index] if ignore_sign and values[index] < 0 else values[index]
+        if index < limit:
+            heappush(heap, (value, -index))
+        elif value > smallest:
+            heapreplace(heap, (value, -index))
+        else:
+            continue
+        smallest = heap[0][0]
+    return [-negated for _, negated in sorted(heap, reverse=True)]
