@@ -1,0 +1,136 @@
+"""The few parts of an ELF file that symbols need. The layouts are those of elf(5), in this machine's byte order."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+PT_LOAD, PT_NOTE = 1, 4
+SHT_NOTE, SHT_NOBITS = 7, 8
+STT_FUNC, STT_GNU_IFUNC = 2, 10
+NT_GNU_BUILD_ID = 3
+SHN_XINDEX = 0xFFFF
+
+
+class DamagedError(Exception):
+    """The file is not the ELF file that it should be."""
+
+
+class Section(NamedTuple):
+    name_offset: int
+    kind: int
+    flags: int
+    address: int
+    offset: int
+    size_bytes: int
+    link: int
+    info: int
+    alignment: int
+
+
+class Elf:
+    """Reads pieces on demand. It never maps the file, as a rebuild that truncates a mapped file raises SIGBUS."""
+
+    def __init__(self, read_at: Callable[[int, int], bytes], size_bytes: int) -> None:
+        """`read_at` takes a size and an offset, as `os.pread` does."""
+        self._read_at = read_at
+        self.size_bytes = size_bytes
+        identity = self._read(0, 16)
+        if identity[:4] != b"\x7fELF":
+            raise DamagedError
+        self._is_64_bit = identity[4] == 2
+        word = "Q" if self._is_64_bit else "I"
+        header = self._table(f"=8x3{word}4x6H", 16, 1)[0]
+        _, segments_at, sections_at, _, _, segment_count, _, section_count, names_index = header
+        # Both layouts give type, offset, address, size in the file and alignment.
+        self._segments = self._table("=I4xQQ8xQ8xQ" if self._is_64_bit else "=III4xI8xI", segments_at, segment_count)
+        self._sections: list[Section] = []
+        self.sections: dict[bytes, Section] = {}
+        if sections_at:
+            self._read_sections(f"=II4{word}II{word}{struct.calcsize(word)}x", sections_at, section_count, names_index)
+
+    def _read_sections(self, layout: str, offset: int, count: int, names_index: int) -> None:
+        first = Section(*self._table(layout, offset, 1)[0])  # holds the numbers that are too large for the header
+        self._sections = [Section(*row) for row in self._table(layout, offset, count or first.size_bytes)]
+        names = self._contents_at(first.link if names_index == SHN_XINDEX else names_index)
+        self.sections = {c_string(names, s.name_offset): s for s in self._sections if s.kind != SHT_NOBITS}
+
+    def _read(self, offset: int, size_bytes: int) -> bytes:
+        if offset + size_bytes > self.size_bytes or len(data := self._read_at(size_bytes, offset)) != size_bytes:
+            raise DamagedError
+        return data
+
+    def _table(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
+        return list(struct.iter_unpack(layout, self._read(offset, count * struct.calcsize(layout))))
+
+    def _contents_at(self, index: int) -> bytes:
+        if index >= len(self._sections):
+            raise DamagedError
+        return self._read(self._sections[index].offset, self._sections[index].size_bytes)
+
+    def contents(self, name: bytes) -> bytes:
+        """A section's bytes; none if there is no such section."""
+        section = self.sections.get(name)
+        return self._read(section.offset, section.size_bytes) if section else b""
+
+    @property
+    def has_dwarf(self) -> bool:
+        return b".debug_info" in self.sections or b".zdebug_info" in self.sections
+
+    @property
+    def load_address(self) -> int:
+        return next((address for kind, _, address, _, _ in self._segments if kind == PT_LOAD), 0)
+
+    @property
+    def build_id(self) -> bytes:
+        # Segments of a separate debug file may point at nothing, and a fully stripped file has only segments.
+        areas = [(s.offset, s.size_bytes, s.alignment) for s in self._sections if s.kind == SHT_NOTE] or [
+            (offset, size, alignment) for kind, offset, _, size, alignment in self._segments if kind == PT_NOTE
+        ]
+        for offset, size, alignment in areas:
+            notes, position, mask = self._read(offset, size), 0, 7 if alignment == 8 else 3
+            while position + 12 <= size:
+                name_size, value_size, kind = struct.unpack_from("=III", notes, position)
+                value_at = (position + 12 + name_size + mask) & ~mask
+                if kind == NT_GNU_BUILD_ID and notes[position + 12 : position + 12 + name_size] == b"GNU\0":
+                    return notes[value_at : value_at + value_size]
+                position = (value_at + value_size + mask) & ~mask
+        return b""
+
+    def functions(self) -> Iterator[tuple[int, int, bytes]]:
+        """The address, size and name of each function that a symbol table defines."""
+        table = self.sections.get(b".symtab") or self.sections.get(b".dynsym")
+        if table is None:
+            return
+        names = self._contents_at(table.link)
+        if self._is_64_bit:
+            rows = self._table("=IBxHQQ", table.offset, table.size_bytes // 24)
+        else:
+            narrow = self._table("=IIIBxH", table.offset, table.size_bytes // 16)
+            rows = [(name, info, section, address, size) for name, address, size, info, section in narrow]
+        for name, info, section, address, size in rows:
+            if size and section and info & 15 in (STT_FUNC, STT_GNU_IFUNC):
+                yield address, size, c_string(names, name)
+
+
+class ElfFile(Elf):
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.status = os.fstat(descriptor)
+        super().__init__(lambda size, offset: os.pread(descriptor, size, offset), self.status.st_size)
+
+
+@contextmanager
+def open_elf(path: str) -> Iterator[ElfFile]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe in the file's place must not block
+    try:
+        yield ElfFile(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def c_string(data: bytes, offset: int = 0) -> bytes:
+    return data[offset : data.find(b"\0", offset)]

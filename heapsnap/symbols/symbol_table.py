@@ -1,0 +1,42 @@
+"""The function that holds an address, from ELF symbol tables."""
+
+import os
+from bisect import bisect_left, bisect_right
+
+from heapsnap.symbols.elf import DamagedError, Elf
+
+
+class SymbolTable:
+    def __init__(self, module: Elf, debug: Elf) -> None:
+        source = debug if b".symtab" in debug.sections else module
+        functions = list(source.functions())
+        if b".symtab" not in source.sections and (packed := module.contents(b".gnu_debugdata")):
+            functions += _unpack_mini_debug_info(packed).functions()
+        self._functions = sorted(functions)
+        self._starts = [start for start, _, _ in self._functions]
+
+    def name(self, address: int, preferred: str = "") -> str:
+        """The mangled name, or nothing if no symbol covers the address.
+
+        Of several names for one function, the usual one has the fewest leading underscores: `strdup`, not `__strdup`.
+        Identical functions that the linker folded are told apart by `preferred`.
+        """
+        last = bisect_right(self._starts, address)
+        if not last:
+            return ""
+        aliases = self._functions[bisect_left(self._starts, self._starts[last - 1], 0, last) : last]
+        names = [os.fsdecode(name.partition(b"@")[0]) for start, size, name in aliases if address < start + size]
+        if len(names) == 1:
+            return names[0]
+        return min(names, key=lambda n: (len(n) - len(n.lstrip("_")), n != preferred, len(n)), default="")
+
+
+def _unpack_mini_debug_info(packed: bytes) -> Elf:
+    """Fedora's stripped binaries keep their local symbols in a compressed ELF file inside a section."""
+    import lzma
+
+    try:
+        data = lzma.decompress(packed)
+    except lzma.LZMAError as error:
+        raise DamagedError from error
+    return Elf(lambda size, offset: data[offset : offset + size], len(data))
