@@ -6,3 +6,9 @@ class CallTreeBuilder:
     def child(self, parent: int, frame_id: int) -> int: ...
     def graft(self, parents: array[int], frame_ids: array[int], chains: list[list[int]]) -> array[int]:
         """Copies a tree, with `chains[frame_id]` in each frame's place, and returns each node's new index."""
+
+def deepest(parents: array[int], frame_ids: array[int], frame_count: int) -> int:
+    """The depth of the deepest stack. Raises ValueError unless the columns form a tree over so many frames."""
+
+def trim_innermost(parents: array[int], frame_ids: array[int], unwanted: bytes) -> array[int]:
+    """Each stack without its innermost run of frames for which `unwanted[frame_id]` is set; one frame always stays."""

@@ -98,3 +98,28 @@ cdef class CallTreeBuilder:
                 node = self.child(node, links.data.as_uints[link])
             moved.data.as_uints[old] = node
         return moved
+
+
+def deepest(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, size_t frame_count):
+    if parents.shape[0] == 0 or parents.shape[0] != frame_ids.shape[0] or parents[0] or frame_ids[0]:
+        raise ValueError("the stacks do not form a tree")
+    cdef array.array depths = array.clone(array.array("I"), parents.shape[0], True)
+    cdef uint32_t node, depth = 0
+    for node in range(1, parents.shape[0]):
+        if parents[node] >= node or frame_ids[node] >= frame_count:
+            raise ValueError("the stacks do not form a tree")
+        depths.data.as_uints[node] = depths.data.as_uints[parents[node]] + 1
+        depth = max(depth, depths.data.as_uints[node])
+    return depth
+
+
+def trim_innermost(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, const unsigned char[::1] unwanted):
+    deepest(parents, frame_ids, unwanted.shape[0])
+    cdef array.array trimmed = array.clone(array.array("I"), parents.shape[0], True)
+    cdef uint32_t node
+    for node in range(1, parents.shape[0]):
+        if unwanted[frame_ids[node]] and parents[node]:
+            trimmed.data.as_uints[node] = trimmed.data.as_uints[parents[node]]
+        else:
+            trimmed.data.as_uints[node] = node
+    return trimmed

@@ -2,14 +2,15 @@
 
 from cpython cimport array
 from libc.stdint cimport int64_t, uint32_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, qsort
+from libc.string cimport memcpy
 
 import array
 import heapq
 
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
 # Below one row in this many stacks, sorting the rows is cheaper than a slot for every stack.
-cdef size_t SPARSE = 256
+cdef size_t SPARSE = 16
 
 
 cdef class UsageAccumulator:
@@ -32,9 +33,7 @@ cdef class UsageAccumulator:
         cdef size_t stack, rows = 0
         for stack in range(self.limit):
             rows += (self.pairs[2 * stack] | self.pairs[2 * stack + 1]) != 0
-        cdef Usage usage = Usage(
-            array.clone(INDICES, rows, False), array.clone(AMOUNTS, rows, False), array.clone(AMOUNTS, rows, False)
-        )
+        cdef Usage usage = blank_usage(rows)
         rows = 0
         for stack in range(self.limit):
             if self.pairs[2 * stack] | self.pairs[2 * stack + 1]:
@@ -45,31 +44,76 @@ cdef class UsageAccumulator:
         return usage
 
 
-cdef Usage sum_sparse(list parts, list signs):
-    cdef dict totals = {}
-    for part, sign in zip(parts, signs):
-        for stack, size_bytes, count in part:
-            old_size_bytes, old_count = totals.get(stack, (0, 0))
-            totals[stack] = (old_size_bytes + sign * size_bytes, old_count + sign * count)
-    stacks = sorted([stack for stack, pair in totals.items() if pair != (0, 0)])
-    return Usage(
-        array.array("I", stacks),
-        array.array("q", [totals[stack][0] for stack in stacks]),
-        array.array("q", [totals[stack][1] for stack in stacks]),
-    )
+cdef struct Row:
+    uint32_t stack
+    int64_t size_bytes
+    int64_t count
 
 
-cdef Usage sum_signed(list parts, list signs):
+cdef int by_stack(const void *left, const void *right) noexcept nogil:
+    cdef uint32_t first = (<Row *>left).stack, second = (<Row *>right).stack
+    return (first > second) - (first < second)
+
+
+cdef Usage blank_usage(Py_ssize_t rows):
+    """Its rows are for the caller to fill."""
+    cdef Usage usage = Usage.__new__(Usage)
+    usage.stacks = array.clone(INDICES, rows, False)
+    usage.sizes = array.clone(AMOUNTS, rows, False)
+    usage.counts = array.clone(AMOUNTS, rows, False)
+    return usage
+
+
+cdef Usage sum_sparse(list parts, Py_ssize_t added, size_t row_count):
+    cdef Row *rows = <Row *>calloc(row_count + 1, sizeof(Row))
+    if not rows:
+        raise MemoryError
+    cdef Usage part
+    cdef size_t row, filled = 0, kept = 0
+    cdef Py_ssize_t index
+    cdef int64_t sign
+    for index, part in enumerate(parts):
+        sign = 1 if index < added else -1
+        for row in range(<size_t>len(part.stacks)):
+            rows[filled].stack = part.stacks.data.as_uints[row]
+            rows[filled].size_bytes = sign * part.sizes.data.as_longlongs[row]
+            rows[filled].count = sign * part.counts.data.as_longlongs[row]
+            filled += 1
+    qsort(rows, row_count, sizeof(Row), by_stack)
+    for row in range(row_count):
+        if row + 1 < row_count and rows[row + 1].stack == rows[row].stack:
+            rows[row + 1].size_bytes += rows[row].size_bytes
+            rows[row + 1].count += rows[row].count
+        elif rows[row].size_bytes | rows[row].count:
+            rows[kept] = rows[row]
+            kept += 1
+    try:
+        part = blank_usage(kept)
+        for row in range(kept):
+            part.stacks.data.as_uints[row] = rows[row].stack
+            part.sizes.data.as_longlongs[row] = rows[row].size_bytes
+            part.counts.data.as_longlongs[row] = rows[row].count
+        return part
+    finally:
+        free(rows)
+
+
+cdef Usage sum_signed(list parts, Py_ssize_t added):
+    """The first `added` parts, less the others."""
     cdef Usage part
     cdef size_t row, rows = 0, limit = 0
+    cdef Py_ssize_t index
     cdef int64_t sign
     for part in parts:
+        if part is None:
+            raise TypeError("only a Usage can be added")
         rows += len(part.stacks)
         limit = max(limit, <size_t>part.stack_limit)
     if rows * SPARSE < limit:
-        return sum_sparse(parts, signs)
+        return sum_sparse(parts, added, rows)
     cdef UsageAccumulator totals = UsageAccumulator(limit)
-    for part, sign in zip(parts, signs):
+    for index, part in enumerate(parts):
+        sign = 1 if index < added else -1
         for row in range(<size_t>len(part.stacks)):
             totals.add(
                 part.stacks.data.as_uints[row],
@@ -102,18 +146,18 @@ cdef class Usage:
         return Usage.sum([Usage(*[array.array(code, column) for code, column in zip("Iqq", zip(*rows))])])
 
     @staticmethod
-    def sum(parts):
+    def sum(parts, less=()):
         parts = list(parts)
-        return sum_signed(parts, [1] * len(parts))
+        return sum_signed([*parts, *less], len(parts))
 
     def __add__(self, Usage other not None):
-        return sum_signed([self, other], [1, 1])
+        return sum_signed([self, other], 2)
 
     def __sub__(self, Usage other not None):
-        return sum_signed([self, other], [1, -1])
+        return sum_signed([self, other], 1)
 
     def __neg__(self):
-        return sum_signed([self], [-1])
+        return sum_signed([self], 0)
 
     def __len__(self):
         return len(self.stacks)
@@ -146,7 +190,22 @@ cdef class Usage:
         cdef array.array stacks = array.clone(INDICES, rows, False)
         for row in range(rows):
             stacks.data.as_uints[row] = groups[self.stacks.data.as_uints[row]]
-        return sum_signed([Usage(stacks, self.sizes, self.counts)], [1])
+        return sum_signed([Usage(stacks, self.sizes, self.counts)], 1)
+
+    def split(self, lengths):
+        cdef list parts = []
+        cdef Py_ssize_t length, start = 0
+        cdef Usage part
+        for length in lengths:
+            if not 0 <= length <= len(self.stacks) - start:
+                raise ValueError("the parts have more rows than the whole")
+            part = blank_usage(length)
+            memcpy(part.stacks.data.as_uints, self.stacks.data.as_uints + start, length * sizeof(uint32_t))
+            memcpy(part.sizes.data.as_longlongs, self.sizes.data.as_longlongs + start, length * sizeof(int64_t))
+            memcpy(part.counts.data.as_longlongs, self.counts.data.as_longlongs + start, length * sizeof(int64_t))
+            parts.append(part)
+            start += length
+        return parts
 
     def largest(self, Py_ssize_t limit):
         rows = heapq.nlargest(limit, range(len(self.sizes)), key=self.sizes.__getitem__)

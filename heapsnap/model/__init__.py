@@ -5,6 +5,7 @@ from heapsnap.model.process import Ending, EndingKind, FailedAllocation, MappedS
 from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable, StackTableBuilder
+from heapsnap.model.tree import TreeNode
 from heapsnap_ext.usage import Usage
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "Snapshot",
     "StackTable",
     "StackTableBuilder",
+    "TreeNode",
     "Usage",
 ]

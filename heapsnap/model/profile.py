@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
+from heapsnap.model.combined import combine
 from heapsnap.model.process import Process
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
@@ -25,11 +27,17 @@ class Profile:
     sample_bytes: int = 0  # above 0, one allocation in so many bytes was recorded and all sizes are estimates
     sources: Mapping[tuple[str, int], str] = field(default_factory=dict, repr=False)  # text by file and line
 
-    @property
+    @cached_property
     def combined(self) -> Process:
         """The run as one process."""
-        (process,) = self.processes
-        return process
+        if len(self.processes) == 1:
+            return self.processes[0]
+        return combine(self.processes, self.stacks, time_is_wall_time=self.time_unit == "ms")
+
+    @property
+    def largest(self) -> Process:
+        """The process with the highest peak."""
+        return max(self.processes, key=lambda process: process.peak.total_bytes)
 
     @property
     def snapshots(self) -> tuple[Snapshot, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from heapsnap.model.stacks import StackTable
+from heapsnap.model.tree import TreeNode
 from heapsnap_ext.usage import Usage
 
 
@@ -36,12 +37,22 @@ class Snapshot:
     @cached_property
     def usage(self) -> Usage:
         """Live useful bytes and blocks by stack; empty without a tree."""
-        parts = []
+        return Usage.sum(self.changes_since(None)[0])
+
+    @cached_property
+    def tree(self) -> TreeNode:
+        """The allocation tree: below its root the places that allocated, and below each place its callers."""
+        return TreeNode.root(self.stacks, self.usage)
+
+    def changes_since(self, earlier: Snapshot | None) -> tuple[list[Usage], list[Usage]]:
+        """What to add to the earlier snapshot's usage, and what to take from it, to get this one's."""
+        added: list[Usage] = []
         snapshot: Snapshot | None = self
         while snapshot is not None and snapshot.changes is not None:
-            if "usage" in vars(snapshot):
-                parts.append(snapshot.usage)
-                break
-            parts.append(snapshot.changes)
+            if snapshot is earlier:
+                return added, []
+            if earlier is None and "usage" in vars(snapshot):
+                return [*added, snapshot.usage], []
+            added.append(snapshot.changes)
             snapshot = snapshot.base
-        return Usage.sum(parts)
+        return added, earlier.changes_since(None)[0] if earlier else []

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from heapsnap.model.frame import Frame
 from heapsnap_ext.call_tree import CallTreeBuilder
 
+MAX_DEPTH = 65_536  # readers refuse deeper stacks; a recorded one has at most 1,024 frames and those inlined in them
+
 
 class StackTable:
     """A stack is an index: its innermost frame is `frames[frame_ids[stack]]`, and its callers are `parents[stack]`.
@@ -31,6 +33,12 @@ class StackTable:
             frames.append(self.frames[self.frame_ids[stack]])
             stack = self.parents[stack]
         return tuple(reversed(frames))
+
+    def first_on_line(self) -> array[int]:
+        """For each frame, the first that reads the same: calls on one line differ only in their addresses."""
+        firsts: dict[object, int] = {}
+        keys = (frame[:4] if frame.function else frame for frame in self.frames)
+        return array("I", [firsts.setdefault(key, index) for index, key in enumerate(keys)])
 
 
 class StackTableBuilder:

@@ -1,0 +1,71 @@
+"""The arguments and options that the reading commands share, and what turns them into a profile and an output."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from heapsnap import formats
+from heapsnap.errors import HeapsnapError
+from heapsnap.formats.files import DEFAULT_NAME, check_report_destination, replace_atomically
+from heapsnap.formats.signatures import Kind
+
+if TYPE_CHECKING:
+    from heapsnap.model import Profile
+
+ANY_PATH = click.Path(readable=False)  # completes file names, and leaves the checks to the code that opens the file
+
+file_argument = click.argument("file", type=ANY_PATH, default=DEFAULT_NAME)
+# For heapsnap.model.selection.select_process and select_snapshot.
+process_option = click.option(
+    "--process", metavar="WHICH", help="One process, by its pid as `print` lists it, its program or rank:N; or all."
+)
+at_option = click.option(
+    "--at", metavar="WHEN", default="peak", show_default=True, help="peak, end, or a snapshot's number or label."
+)
+alloc_fn_option = click.option(
+    "--alloc-fn",
+    "alloc_fns",
+    metavar="NAME",
+    multiple=True,
+    help="Treat this function as an allocator, so that its callers take its bytes. May be repeated.",
+)
+output_option = click.option(
+    "-o", "--output", type=ANY_PATH, metavar="FILE", help="Write to this file instead of standard output."
+)
+
+
+def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
+    return with_alloc_fns(formats.load(file), alloc_fns)
+
+
+def with_alloc_fns(profile: Profile, alloc_fns: Sequence[str]) -> Profile:
+    if not alloc_fns:
+        return profile
+    from heapsnap.model.regroup import apply_alloc_fns
+
+    return apply_alloc_fns(profile, alloc_fns)
+
+
+@contextmanager
+def open_output(path: str | None, inputs: Iterable[str] = (), kind: Kind = "other") -> Iterator[BinaryIO]:
+    """Standard output for None or `-`; otherwise a file that appears whole, and replaces no input or profile."""
+    if path is not None and path != "-":
+        check_report_destination(path, inputs, kind)
+        with replace_atomically(path) as file:
+            yield file
+        return
+    if sys.stdout is None:
+        raise HeapsnapError("Standard output is closed.")
+    try:
+        # A buffer of our own: what a failed write leaves in sys.stdout's would fail again at exit.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            yield stream
+    except BrokenPipeError:
+        pass  # the reader has seen enough, as `head` does
+    except OSError as error:
+        raise HeapsnapError(f"Cannot write the output: {str(error.strerror).lower()}.") from error

@@ -1,0 +1,61 @@
+"""Finds the process or snapshot that a user names."""
+
+from collections import Counter
+
+from heapsnap.errors import HeapsnapError
+from heapsnap.model.process import Process
+from heapsnap.model.profile import Profile
+from heapsnap.model.snapshot import Snapshot
+
+
+def process_ids(profile: Profile) -> dict[Process, str]:
+    """What `select_process` knows each process by: its pid, or PID.1, PID.2 and so on where several share one."""
+    sharing, seen = Counter(process.pid for process in profile.processes), Counter[int]()
+    ids = {}
+    for process in profile.processes:
+        seen[process.pid] += 1
+        ids[process] = f"{process.pid}.{seen[process.pid]}" if sharing[process.pid] > 1 else str(process.pid)
+    return ids
+
+
+def select_process(profile: Profile, name: str | None) -> Process:
+    """By id, pid, `rank:N` or program name, the largest if several match. None and `all` give the whole run."""
+    if name is None or name.lower() == "all":
+        return profile.combined
+    matching = [process for process, its_id in process_ids(profile).items() if name in (its_id, *_names(process))]
+    if not matching:
+        raise HeapsnapError(f"The profile has no process {name!r}; `heapsnap print` lists the processes.")
+    return max(matching, key=lambda process: process.peak.total_bytes)
+
+
+def _names(process: Process) -> list[str]:
+    names = [str(process.pid)]
+    if process.rank is not None:
+        names.append(f"rank:{process.rank}")
+    if process.command:
+        names += [process.command[0], process.command[0].rpartition("/")[2]]
+    return names
+
+
+def select_snapshot(process: Process, name: str) -> Snapshot:
+    """By `peak`, `end`, number or label, the latest if several have the label. It has a tree, or nothing is live."""
+    snapshot = _find_snapshot(process, name)
+    if snapshot.heap_bytes and not snapshot.has_tree:
+        detailed = [number for number, other in enumerate(process.snapshots) if other.has_tree]
+        if not detailed:
+            raise HeapsnapError("No snapshot of this profile has a tree; record it again with `heapsnap run`.")
+        nearest = min(detailed, key=lambda number: abs(process.snapshots[number].time - snapshot.time))
+        raise HeapsnapError(f"Massif kept no tree for snapshot {name!r}; the nearest that has one is {nearest}.")
+    return snapshot
+
+
+def _find_snapshot(process: Process, name: str) -> Snapshot:
+    named = {snapshot.label: snapshot for snapshot in process.snapshots if snapshot.label}
+    fixed = {str(number): snapshot for number, snapshot in enumerate(process.snapshots)}
+    fixed |= {"peak": process.peak, "end": process.end}
+    snapshot = fixed.get(name) or named.get(name) or fixed.get(name.lower())
+    if snapshot is None:
+        labels = "".join(f"{label!r}, " for label in list(named)[:10])
+        last = len(process.snapshots) - 1
+        raise HeapsnapError(f"There is no snapshot {name!r}; choose peak, end, {labels}or a number from 0 to {last}.")
+    return snapshot

@@ -1,0 +1,128 @@
+"""Builds profiles by hand.
+
+A heap is a dict from stack to bytes, or to (bytes, blocks). A stack is a tuple of frames or a string such as
+"main;load app.c:12;grow", outermost first, in which a frame is a function and, optionally, its file and line.
+"""
+
+import re
+from array import array
+
+from heapsnap.model import Ending, EndingKind, Frame, FrameKind, Process, Profile, Snapshot, StackTableBuilder, Usage
+
+MS = 1_000_000
+
+
+def frame(text):
+    function, file, line = re.fullmatch(r"(.*?)(?: (\S+):(\d+))?", text, re.DOTALL).groups()
+    if file and file.endswith(".py"):
+        return Frame(function, file, int(line), kind=FrameKind.PYTHON)
+    return Frame(function, file or "", int(line or 0), module="/home/me/prog" if file else "")
+
+
+class ProfileBuilder:
+    def __init__(self):
+        self.stacks = StackTableBuilder()
+        self.processes = []
+
+    def stack(self, stack):
+        return self.stacks.add(map(frame, stack.split(";")) if isinstance(stack, str) else stack)
+
+    def usage(self, heap):
+        if isinstance(heap, Usage):
+            return heap
+        return Usage.from_rows(
+            (self.stack(stack), *(size if isinstance(size, tuple) else (size, 1))) for stack, size in heap.items()
+        )
+
+    def process(self, *heaps, at_ms=None, labels=None, allocated=None, extra_per_block=0, rss_bytes=0, **fields):
+        """Adds a process with a snapshot for each heap, by default 1 ms apart. `labels` is by snapshot number."""
+        at_ms = at_ms or range(len(heaps))
+        snapshots, previous, grown, time = [], Usage(), [], 0
+        for number, (heap, ms) in enumerate(zip(heaps, at_ms, strict=True)):
+            usage = self.usage(heap)
+            changes = usage - previous
+            time += sum(map(abs, changes.sizes)) + extra_per_block * sum(map(abs, changes.counts))
+            if allocated is None:
+                grown += [(stack, size, max(count, 1)) for stack, size, count in changes if size > 0]
+            snapshot = Snapshot(
+                time=time,
+                elapsed_ns=int(ms * MS),
+                heap_bytes=usage.total_bytes,
+                extra_bytes=extra_per_block * usage.total_count,
+                rss_bytes=rss_bytes,
+                label=(labels or {}).get(number, ""),
+                stacks=self.stacks.table,
+                changes=changes,
+                base=snapshots[-1] if snapshots else None,
+            )
+            snapshots.append(snapshot)
+            previous = usage
+        defaults = {
+            "pid": 100 + len(self.processes),
+            "parent": 0 if self.processes else None,
+            "command": ("./prog",),
+            "ending": Ending(EndingKind.EXITED, 0),
+            "start_ns": snapshots[0].elapsed_ns,
+            "peak_rss_bytes": rss_bytes,
+        }
+        process = Process(
+            snapshots=tuple(snapshots),
+            peak=max(snapshots, key=lambda snapshot: snapshot.total_bytes),
+            end=snapshots[-1],
+            allocated=Usage.from_rows(grown) if allocated is None else self.usage(allocated),
+            **defaults | fields,
+        )
+        self.processes.append(process)
+        return process
+
+    def profile(self, **fields):
+        return Profile(stacks=self.stacks.table, processes=tuple(self.processes), **fields)
+
+
+def profile_of(*heaps, sources=None, **process_fields):
+    """One process, with a snapshot for each heap."""
+    builder = ProfileBuilder()
+    builder.process(*heaps, **process_fields)
+    return builder.profile(sources=sources or {})
+
+
+def empty_profile():
+    return profile_of({})
+
+
+def heap_of(snapshot):
+    """Bytes by stack, spelled with function names alone."""
+    heap = {}
+    for stack, size_bytes, _ in snapshot.usage:
+        names = ";".join(frame.name for frame in snapshot.stacks.traceback(stack))
+        heap[names] = heap.get(names, 0) + size_bytes
+    return heap
+
+
+def many_stacks(levels=18, snapshots=100):
+    """2**levels blocks of 100 bytes, never freed, each from its own path through levels of two call sites."""
+    builder = ProfileBuilder()
+    leaves = [builder.stack("main many.c:90")]
+    for level in range(levels):
+        sites = [builder.stacks.frame_id(frame(f"a{level} many.c:{2 * level + side + 2}")) for side in (0, 1)]
+        leaves = [builder.stacks.tree.child(parent, site) for parent in leaves for site in sites]
+    site = builder.stacks.frame_id(frame("leaf many.c:1"))
+    leaves = array("I", [builder.stacks.tree.child(parent, site) for parent in leaves])
+
+    def blocks(count):
+        return Usage(leaves[:count], array("q", [100]) * count, array("q", [1]) * count)
+
+    heaps = [blocks(len(leaves) * number // (snapshots - 1)) for number in range(snapshots)]
+    builder.process(*heaps, allocated=heaps[-1], extra_per_block=20, command=("./many",))
+    return builder.profile()
+
+
+def many_processes(count=2000, snapshots=5):
+    """A shell that runs short processes one after another. Child N peaks at (snapshots - 2) * 1000 + N bytes."""
+    builder = ProfileBuilder()
+    builder.process({}, {"main;read": 500}, {"main;read": 500}, at_ms=[0, 0.5, count + 2], command=("sh", "build.sh"))
+    for child in range(1, count + 1):
+        heaps = [{"main;parse": 1000 * step, f"main;job{child % 50}": child} for step in range(1, snapshots - 1)]
+        at_ms = [child + step / (2 * snapshots) for step in range(snapshots)]
+        builder.process({}, *heaps, {"main;leak": 10}, at_ms=at_ms, command=("cc", f"{child}.c"))
+    return builder.profile()
