@@ -7,6 +7,8 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from heapsnap.errors import HeapsnapError
+from heapsnap.text import printable
 from heapsnap.model import Frame, StackTable, StackTableBuilder, Usage
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.model.origin import Origin, origin_of, package_of
@@ -65,17 +67,19 @@ class Blame:
     ) -> None:
         self.stacks = stacks
         self.group_by = group_by
-        self.is_focused = bool(focus)
+        self.focus, self.hide = focus, hide
         self._frames = [*stacks.frames, UNKNOWN_FRAME]
         ranks = _ranks(stacks.frames, _PACKAGE_RANKS if group_by == "package" else _RANKS, focus, hide)
+        if focus and _FOCUSED not in ranks:
+            raise HeapsnapError(f"No function or path in the profile matches --focus {printable(' or '.join(focus))}.")
         self._blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames))
         # Group 0 holds the stacks outside the focus.
         self._sites = [Site()]
         numbers: dict[object, int] = {}
-        frame_groups = array("I", bytes(4 * len(self._frames)))
+        frame_groups = self._frame_groups = array("I", bytes(4 * len(self._frames)))
         for frame_id in distinct(self._blamed, len(self._frames)):
             if not focus or ranks[frame_id] == _FOCUSED:
-                site = self._site_of(self._frames[frame_id])
+                site = site_of(self._frames[frame_id], group_by)
                 # One line may be in several functions: a comprehension, a lambda, each instance of a template.
                 frame_groups[frame_id] = numbers.setdefault(site[1:3] if site.line else site, len(self._sites))
                 if frame_groups[frame_id] == len(self._sites):
@@ -88,10 +92,15 @@ class Blame:
         """The frame that takes the blame for a stack."""
         return self._frames[self._blamed[stack]]
 
+    @property
+    def group_limit(self) -> int:
+        """One more than the highest group."""
+        return len(self.groups) + 1 if self.group_by == "stack" else len(self._sites)
+
     def site(self, group: int) -> Site:
         if self.group_by != "stack":
             return self._sites[group]
-        return self._site_of(self.frame(group - 1))._replace(traceback=self.stacks.traceback(group - 1))
+        return site_of(self.frame(group - 1))._replace(traceback=self.stacks.traceback(group - 1))
 
     def totals(self, usage: Usage) -> Usage:
         """The usage with groups in the place of stacks."""
@@ -99,6 +108,14 @@ class Blame:
         if totals and not totals.stacks[0]:
             return Usage(totals.stacks[1:], totals.sizes[1:], totals.counts[1:])
         return totals
+
+    def by_frame(self, usage: Usage) -> list[tuple[Frame, int, int]]:
+        """Each blamed frame, with its bytes and blocks."""
+        return [
+            (self._frames[frame_id], size_bytes, blocks)
+            for frame_id, size_bytes, blocks in usage.regroup(self._blamed)
+            if self._frame_groups[frame_id]
+        ]
 
     def rows(self, usage: Usage, limit: int | None = None, key: RankBy = "size") -> list[Row]:
         """The largest groups, by bytes, by blocks, or by bytes whatever their sign."""
@@ -110,15 +127,16 @@ class Blame:
         order = largest(column, len(totals) if limit is None else limit, key == "change")
         return [Row(self.site(totals.stacks[i]), totals.sizes[i], totals.counts[i], totals.stacks[i]) for i in order]
 
-    def _site_of(self, frame: Frame) -> Site:
-        if origin_of(frame) is Origin.IMPORT:
-            return IMPORTS
-        if self.group_by == "package":
-            return Site(package_of(frame))
-        module = "" if frame.file else frame.module
-        if self.group_by == "file" and (frame.file or module):
-            return Site("", frame.file, 0, module)
-        return Site(frame.name, frame.file, frame.line if frame.file and self.group_by != "function" else 0, module)
+
+def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
+    if origin_of(frame) is Origin.IMPORT:
+        return IMPORTS
+    if group_by == "package":
+        return Site(package_of(frame))
+    module = "" if frame.file else frame.module
+    if group_by == "file" and (frame.file or module):
+        return Site("", frame.file, 0, module)
+    return Site(frame.name, frame.file, frame.line if frame.file and group_by != "function" else 0, module)
 
 
 def _ranks(frames: list[Frame], by_origin: dict[Origin, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:

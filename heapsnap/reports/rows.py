@@ -1,0 +1,150 @@
+"""Lays out rows of figures beside the place that they belong to, for every text report."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from heapsnap.analysis.blame import Blame, Row, Site
+from heapsnap.analysis.growth import positions, series
+from heapsnap.model import Frame, Process, Profile
+from heapsnap.model.origin import Origin, bare_function, origin_of
+from heapsnap.reports.style import Style, resample, sparkline
+from heapsnap.text import fit, format_bytes, format_share, printable, width_of
+
+Entry = tuple[Sequence[str], Site]  # figures, and where they come from
+
+_SHORT_PATH = 28
+_MAX_FRAMES = 24
+_SPARK_WIDTH = 8
+_VAGUE_NAMES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")
+
+
+def size_lines(rows: Iterable[Row], total_bytes: int, profile: Profile, style: Style) -> list[str]:
+    """Rows as in "111.0 MiB  44%  etl.py:12  totals = m.groupby(...)"."""
+    entries = [((format_bytes(row.size_bytes), format_share(row.size_bytes, total_bytes)), row.site) for row in rows]
+    return table_lines(entries, profile, style)
+
+
+def table_lines(entries: Sequence[Entry], profile: Profile, style: Style, headings: Sequence[str] = ()) -> list[str]:
+    """Aligns the entries within the style's width. `headings` names each figure, and then the site."""
+    if not entries:
+        return []
+    cells = [figures for figures, _ in entries] + ([headings[:-1]] if headings else [])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    prefixes = ["".join(f"  {cell:>{width}}" for cell, width in zip(row, widths, strict=True)) + "  " for row in cells]
+    room = max(style.width - len(prefixes[0]), 1)
+    sites = [site for _, site in entries]
+    paths = short_paths((site.file or site.module for site in sites), profile.directory)
+    sources = [printable(profile.sources.get((site.file, site.line), "").strip()) for site in sites]
+    labels = [
+        _label(site, paths, room, width_of(source), style.full_names)
+        for site, source in zip(sites, sources, strict=True)
+    ]
+    column = max((width_of(label) for label, source in zip(labels, sources, strict=True) if source), default=0)
+    lines = [style.faint(fit(prefixes[-1] + headings[-1], style.width))] if headings else []
+    for prefix, site, label, source in zip(prefixes, sites, labels, sources, strict=False):
+        # Sources line up, unless that would cut one shorter.
+        padding = max(min(column, room - 2 - width_of(source)) - width_of(label), 0) + 2
+        left = room - width_of(label) - padding
+        shown = source if style.full_names else fit(source, left) if left >= 8 else ""
+        lines.append(prefix + style.place(label) + (" " * padding + shown if shown else ""))
+        lines += traceback_lines(site.traceback, profile, style, min(len(prefix), 6))
+    return lines
+
+
+def site_label(site: Site, profile: Profile, width: int = 60) -> str:
+    """A short printable name, as in "etl.py:12 in load"."""
+    return _label(site, short_paths([site.file or site.module], profile.directory), width, 0, False)
+
+
+def traceback_lines(traceback: Sequence[Frame], profile: Profile, style: Style, indent: int) -> list[str]:
+    """Innermost first."""
+    frames = [frame for frame in reversed(traceback) if not _is_start_up(frame)]
+    shown = frames if style.full_names else frames[:_MAX_FRAMES]
+    paths = short_paths((frame.file or frame.module for frame in shown), profile.directory)
+    texts = [_label(_frame_site(frame), paths, style.width - indent, 0, style.full_names) for frame in shown]
+    if len(shown) < len(frames):
+        texts.append(f"and {len(frames) - len(shown)} more callers")
+    return [" " * indent + style.faint(text) for text in texts]
+
+
+def call_chain(traceback: Sequence[Frame], profile: Profile, width: int) -> str:
+    """A stack on one line, innermost first, as in "grow (buf.c:8) < main (app.c:30)"."""
+    frames = [frame for frame in reversed(traceback) if not _is_start_up(frame)][:_MAX_FRAMES]
+    paths = short_paths((frame.file for frame in frames), profile.directory)
+    links = [
+        short_function(frame.name, 30) + (f" ({printable(paths[frame.file])}:{frame.line})" if frame.file else "")
+        for frame in frames
+    ]
+    return fit(" < ".join(links), width)
+
+
+def trend_bars(blame: Blame, groups: Sequence[tuple[int, Process]]) -> list[str]:
+    """A sparkline of live bytes for each group, in the process that comes with it."""
+    bars = {}
+    for process in dict.fromkeys(process for _, process in groups):
+        wanted = [group for group, owner in groups if owner is process]
+        places = positions([snapshot for snapshot in process.snapshots if snapshot.has_tree])
+        for group, values in zip(wanted, series(blame, process, wanted), strict=True):
+            bars[group, process] = sparkline(resample(values, places, _SPARK_WIDTH))
+    return [bars[pair] for pair in groups]
+
+
+def short_function(function: str, width: int) -> str:
+    """Drops parameters and template arguments, then outer scopes, until the name fits."""
+    name = printable(re.sub(r"::h[0-9a-f]{16}$", "", function))
+    if width_of(name) > min(width, 40) and ("::" in name or name.endswith(")")):
+        name = bare_function(name)
+    while width_of(name) > width and (scope := re.match(r"(?:…::)?\w+::(?=.*::)", name)):
+        name = "…::" + name[scope.end() :]
+    return fit(name, width, keep_end="::" in name or "." in name)
+
+
+def short_paths(paths: Iterable[str], directory: str) -> dict[str, str]:
+    """The shortest name for each path that a reader can find and that no other of them shares."""
+    names = {path: _short_path(path, directory) for path in paths}
+    while True:
+        owners: dict[str, list[str]] = {}
+        for path, name in names.items():
+            owners.setdefault(name, []).append(path)
+        clashing = [path for group in owners.values() if len(group) > 1 for path in group if names[path] != path]
+        if not clashing:
+            return names
+        for path in clashing:
+            names[path] = "/".join(path.split("/")[-names[path].count("/") - 2 :])
+
+
+def _short_path(path: str, directory: str) -> str:
+    inside = path.rpartition("-packages/")[2].removeprefix(f"{directory}/" if directory else "")
+    if not inside.startswith("/") and len(inside) <= _SHORT_PATH:
+        return inside
+    parts = path.split("/")
+    return "/".join(parts[-2:]) if parts[-1] in _VAGUE_NAMES else parts[-1]
+
+
+def _label(site: Site, paths: dict[str, str], width: int, source_width: int, full_names: bool) -> str:
+    path = site.file or site.module
+    place = printable(path if full_names else paths[path]) + (f":{site.line}" if site.line else "")
+    function = "" if site.function == "<module>" and site.line else site.function
+    if not site.file and function.startswith(f"{site.module.rpartition('/')[2]}+0x"):
+        place = ""
+    if full_names:
+        name = printable(function)
+    else:
+        place = fit(place, max(width // 2, width - 30) if function else width, keep_end=True)
+        room = width - (width_of(place) + 4 if place else 0)
+        # The source says more than the function's name, so it gets the larger part.
+        room = min(room, max(room - source_width - 2, room // 3)) if source_width else room
+        name = short_function(function, room) if room >= min(len(function), 8) or not place else ""
+    if not (name and place):
+        return name or place
+    return f"{place} in {name}" if site.file else f"{name} in {place}"
+
+
+def _frame_site(frame: Frame) -> Site:
+    return Site(frame.name, frame.file, frame.line, "" if frame.file else frame.module)
+
+
+def _is_start_up(frame: Frame) -> bool:
+    return bool(frame.module) and frame.function != "main" and origin_of(frame) is Origin.ENTRY

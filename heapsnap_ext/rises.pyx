@@ -1,0 +1,62 @@
+"""Finds when each group gained the bytes that it still holds at the end of a timeline."""
+
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int64_t, uint32_t
+
+from heapsnap_ext.usage cimport Usage
+
+
+cdef struct Track:
+    int64_t level  # live bytes at the snapshot being visited
+    int64_t floor  # the lowest level from there to the end
+    int64_t kept, largest, count
+    float first, last, longest_wait
+
+
+def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_t group_limit, int64_t min_count):
+    cdef Usage change
+    cdef Py_ssize_t row
+    cdef uint32_t stack, group
+    cdef Track *track
+    cdef Track *tracks = <Track *>PyMem_Calloc(group_limit, sizeof(Track))
+    if not tracks:
+        raise MemoryError
+    try:
+        for change in changes:
+            for row in range(len(change.stacks)):
+                stack = change.stacks.data.as_uints[row]
+                if stack >= groups.shape[0] or groups[stack] >= group_limit:
+                    raise ValueError("a stack has no group")
+                tracks[groups[stack]].level += change.sizes.data.as_longlongs[row]
+        for group in range(group_limit):
+            tracks[group].kept = tracks[group].floor = tracks[group].level
+        for change, position in zip(reversed(changes), reversed(positions)):
+            undo(change, position, groups, tracks)
+        found = []
+        for group in range(1, group_limit):
+            track = &tracks[group]
+            if track.count >= min_count:
+                found.append(
+                    (group, track.kept, track.largest, track.count, track.first, track.last, track.longest_wait)
+                )
+        return found
+    finally:
+        PyMem_Free(tracks)
+
+
+cdef void undo(Usage change, float position, const uint32_t[::1] groups, Track *tracks) noexcept:
+    cdef Py_ssize_t row, rows = len(change.stacks)
+    cdef Track *track
+    for row in range(rows):
+        tracks[groups[change.stacks.data.as_uints[row]]].level -= change.sizes.data.as_longlongs[row]
+    for row in range(rows):
+        track = &tracks[groups[change.stacks.data.as_uints[row]]]
+        if track.level < track.floor:
+            track.largest = max(track.largest, track.floor - track.level)
+            track.floor = track.level
+            if track.count:
+                track.longest_wait = max(track.longest_wait, track.first - position)
+            else:
+                track.last = position
+            track.first = position
+            track.count += 1
