@@ -1,0 +1,21 @@
+// 2^LEVELS blocks of 100 bytes, each from its own path through LEVELS levels of two call sites. Usage: stacks [LEVELS]
+#include <stdlib.h>
+
+void *volatile kept;
+volatile int went_left, went_right; // work after each call keeps the two call sites apart
+
+__attribute__((noinline)) static void descend(int levels) {
+    if (levels == 0) {
+        kept = malloc(100);
+        return;
+    }
+    descend(levels - 1);
+    went_left++;
+    descend(levels - 1);
+    went_right++;
+}
+
+int main(int argc, char **argv) {
+    descend(argc > 1 ? atoi(argv[1]) : 18);
+    return 0;
+}
