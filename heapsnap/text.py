@@ -23,6 +23,17 @@ def _escape(character: str) -> str:
     return character.encode("unicode_escape").decode("ascii")
 
 
+def valid_unicode(text: str) -> str:
+    """Escapes invalid bytes only, for formats such as JSON that have their own way with controls."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", lambda match: _escape(match[0]), text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Printable text that a spreadsheet will not take for a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def width_of(text: str) -> int:
     """The terminal columns that printable text takes."""
     if text.isascii():

@@ -11,6 +11,8 @@ cdef struct Track:
     int64_t floor  # the lowest level from there to the end
     int64_t kept, largest, count
     float first, last, longest_wait
+    float next_change  # the position up to which `level` holds
+    double passing  # the integral of level - floor
 
 
 def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_t group_limit, int64_t min_count):
@@ -30,6 +32,7 @@ def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_
                 tracks[groups[stack]].level += change.sizes.data.as_longlongs[row]
         for group in range(group_limit):
             tracks[group].kept = tracks[group].floor = tracks[group].level
+            tracks[group].next_change = 1
         for change, position in zip(reversed(changes), reversed(positions)):
             undo(change, position, groups, tracks)
         found = []
@@ -37,7 +40,7 @@ def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_
             track = &tracks[group]
             if track.count >= min_count:
                 found.append(
-                    (group, track.kept, track.largest, track.count, track.first, track.last, track.longest_wait)
+                    (group, track.kept, track.largest, track.passing, track.first, track.last, track.longest_wait)
                 )
         return found
     finally:
@@ -48,7 +51,11 @@ cdef void undo(Usage change, float position, const uint32_t[::1] groups, Track *
     cdef Py_ssize_t row, rows = len(change.stacks)
     cdef Track *track
     for row in range(rows):
-        tracks[groups[change.stacks.data.as_uints[row]]].level -= change.sizes.data.as_longlongs[row]
+        track = &tracks[groups[change.stacks.data.as_uints[row]]]
+        if track.next_change > position:
+            track.passing += <double>(track.level - track.floor) * (track.next_change - position)
+            track.next_change = position
+        track.level -= change.sizes.data.as_longlongs[row]
     for row in range(rows):
         track = &tracks[groups[change.stacks.data.as_uints[row]]]
         if track.level < track.floor:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from heapsnap.errors import HeapsnapError
-from heapsnap.text import printable
 from heapsnap.model import Frame, StackTable, StackTableBuilder, Usage
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.model.origin import Origin, origin_of, package_of
+from heapsnap.text import printable
 from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate
 
 GroupBy = Literal["line", "function", "file", "package", "stack"]
@@ -63,14 +63,20 @@ class Blame:
     """
 
     def __init__(
-        self, stacks: StackTable, group_by: GroupBy = "line", *, focus: Sequence[str] = (), hide: Sequence[str] = ()
+        self,
+        stacks: StackTable,
+        group_by: GroupBy = "line",
+        *,
+        focus: Sequence[str] = (),
+        hide: Sequence[str] = (),
+        must_match: bool = True,
     ) -> None:
         self.stacks = stacks
         self.group_by = group_by
         self.focus, self.hide = focus, hide
         self._frames = [*stacks.frames, UNKNOWN_FRAME]
         ranks = _ranks(stacks.frames, _PACKAGE_RANKS if group_by == "package" else _RANKS, focus, hide)
-        if focus and _FOCUSED not in ranks:
+        if focus and must_match and _FOCUSED not in ranks:
             raise HeapsnapError(f"No function or path in the profile matches --focus {printable(' or '.join(focus))}.")
         self._blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames))
         # Group 0 holds the stacks outside the focus.

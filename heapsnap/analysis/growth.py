@@ -12,6 +12,7 @@ from heapsnap.model import EndingKind, Process, Snapshot
 from heapsnap_ext.rises import find_rises
 
 _MIN_RISES = 3
+_NOISE_FACTOR = 4  # a level that only wavers may end twice its mean swing above its lowest
 _MIN_SPAN = 0.1  # of the run: a shorter climb is one step
 _QUIET_TAIL = 0.1  # of the run: a shorter pause at the end does not mean that growth has stopped
 
@@ -97,12 +98,12 @@ def _growth_in(blame: Blame, process: Process) -> Iterable[Growth]:
 def _growth_until(blame: Blame, process: Process, snapshots: list[Snapshot]) -> dict[int, Growth]:
     changes = [snapshot.changes for snapshot in snapshots if snapshot.changes is not None]
     found = {}
-    for group, kept_bytes, largest_bytes, _, first, last, longest_wait in find_rises(
+    for group, kept_bytes, largest_bytes, passing_bytes, first, last, longest_wait in find_rises(
         changes, positions(snapshots), blame.groups, blame.group_limit, _MIN_RISES
     ):
         # A container that doubles gains half of its bytes in its last rise, and waits twice as long for the next.
         growth_bytes = kept_bytes - largest_bytes if 3 * largest_bytes > 2 * kept_bytes else kept_bytes
-        if last - first >= _MIN_SPAN and growth_bytes > 0:
+        if last - first >= _MIN_SPAN and growth_bytes > _NOISE_FACTOR * passing_bytes:
             goes_on = 1 - last <= max(_QUIET_TAIL, 2 * longest_wait)
             trend = Trend.GROWING if goes_on else Trend.LEVELLED_OFF
             found[group] = Growth(group, trend, growth_bytes, last - first, process)

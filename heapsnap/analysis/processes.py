@@ -24,16 +24,6 @@ class Spread(NamedTuple):
         return self.members[-1]
 
 
-def final_image(profile: Profile) -> Process:
-    """The program after its last exec, whose ending is the run's."""
-    current = 0
-    for index, process in enumerate(profile.processes):
-        before = profile.processes[current]
-        if before.ending.kind == EndingKind.EXEC and process.parent == current and process.pid == before.pid:
-            current = index
-    return profile.processes[current]
-
-
 def was_killed(process: Process) -> bool:
     """Pools end their workers with SIGTERM, and pipelines with SIGPIPE, as a matter of course."""
     kind, code = process.ending

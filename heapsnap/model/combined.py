@@ -53,7 +53,7 @@ def combine(processes: Sequence[Process], stacks: StackTable, *, time_is_wall_ti
         pid=first.pid,
         command=first.command,
         host=first.host if all(process.host == first.host for process in processes) else "",
-        ending=_last_image(processes).ending,
+        ending=last_image(processes).ending,
         snapshots=snapshots,
         peak=snapshots[kept.index(peak_step)],
         end=end,
@@ -66,7 +66,7 @@ def combine(processes: Sequence[Process], stacks: StackTable, *, time_is_wall_ti
     )
 
 
-def _last_image(processes: Sequence[Process]) -> Process:
+def last_image(processes: Sequence[Process]) -> Process:
     """The program itself after its last exec."""
     last = 0
     for index, process in enumerate(processes):

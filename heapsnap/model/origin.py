@@ -54,7 +54,9 @@ _BARE_RUNTIME_SOURCE = (
 )
 # A return type may come first, but a library's type among the arguments proves nothing.
 _STL_FUNCTION = r"(?:std|__gnu_cxx|__cxxabiv1)::"
-_RUST_FUNCTION = r"<?(?:&|mut |dyn )*(?:alloc|core|std|hashbrown|__rustc)(?:\[\w+\])?::|<[^:]+ as (?:alloc|core|std)::"
+_RUST_FUNCTION = (
+    r"<?(?:&|mut |dyn )*(?:alloc|core|std|hashbrown|__rustc|__gnu_cxx)(?:\[\w+\])?::|<[^:]+ as (?:alloc|core|std)::"
+)
 _ALLOCATOR_LIKE = r"(?i)alloc(?!a\b)|strn?dup|memdup"
 
 
@@ -143,13 +145,14 @@ def _native_function(function: str, file: str, module: str) -> Origin:
         return Origin.UNNAMED if origin is Origin.LIBRARY else origin
     name = bare_function(function)
     # A full path is better evidence than a name: users specialise std::hash and implement Rust's traits.
-    if "/" not in file and "::" in name and re.match(f"{_STL_FUNCTION}|{_RUST_FUNCTION}", name):
-        origin = Origin.RUNTIME
+    if "/" not in file and "::" in name:
+        is_cxx = function.endswith((")", " const", "]"))
+        origin = Origin.RUNTIME if re.match(_STL_FUNCTION if is_cxx else _RUST_FUNCTION, name) else origin
     if origin is Origin.USER:
         return origin
     if function == "main":
         return Origin.ENTRY
-    return Origin.ALLOCATOR if re.search(_ALLOCATOR_LIKE, name) else origin
+    return Origin.ALLOCATOR if re.search(_ALLOCATOR_LIKE, name.rpartition("::")[2]) else origin
 
 
 def bare_function(function: str) -> str:

@@ -8,13 +8,11 @@ from heapsnap.text import fit, format_bytes, printable, width_of
 
 
 def caveats(profile: Profile, process: Process) -> list[str]:
-    """Printable sentences, each once. `process` may be the combined one."""
+    """Printable sentences."""
     notes = [*process.notes]
-    if process not in profile.processes:
-        notes += [note for member in profile.processes for note in member.notes if not any(note in n for n in notes)]
     if profile.sample_bytes:
         notes.insert(0, f"Figures are estimates, from one allocation sampled per {format_bytes(profile.sample_bytes)}.")
-    return [*map(printable, dict.fromkeys(notes))]
+    return [*map(printable, notes)]
 
 
 def caveat_lines(profile: Profile, process: Process, style: Style) -> list[str]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import signal
 
-from heapsnap.analysis.processes import final_image, processes_that_matter, was_killed
+from heapsnap.analysis.processes import processes_that_matter, was_killed
 from heapsnap.model import Ending, EndingKind, Process, Profile
+from heapsnap.model.combined import last_image
+from heapsnap.model.selection import process_ids
 from heapsnap.reports.style import Style
 from heapsnap.text import fit, format_bytes, format_duration, plural, printable, width_of
 
@@ -41,7 +43,7 @@ def member_text(process: Process) -> str:
 def headline(profile: Profile, process: Process, style: Style) -> str:
     """As in "python etl.py: exited 0 after 4.1 s". `process` may be the combined one."""
     is_whole_run = process not in profile.processes
-    first, last = (profile.processes[0], final_image(profile)) if is_whole_run else (process, process)
+    first, last = (profile.processes[0], last_image(profile.processes)) if is_whole_run else (process, process)
     outcome = ending_text(last.ending)
     if outcome and last.end.elapsed_ns is not None:
         outcome += f" after {format_duration(last.end.elapsed_ns - first.start_ns)}"
@@ -75,10 +77,11 @@ def process_lines(profile: Profile, style: Style, limit: int = 10) -> list[str]:
 def process_table(entries: list[tuple[str, Process]], profile: Profile, style: Style) -> list[str]:
     """Each process after its figure."""
     has_hosts = len({process.host for process in profile.processes}) > 1
+    ids = process_ids(profile)
     rows = [
         (
             figure,
-            f"pid {process.pid}"
+            f"pid {ids[process]}"
             + ("" if process.rank is None else f" rank {process.rank}")
             + (f" on {fit(printable(process.host), 16)}" if has_hosts else ""),
             ending_text(process.ending) or "ended",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from heapsnap.analysis.blame import Blame, Row, Site
-from heapsnap.analysis.growth import positions, series
+from heapsnap.analysis.growth import Growth, positions, series
 from heapsnap.model import Frame, Process, Profile
 from heapsnap.model.origin import Origin, bare_function, origin_of
 from heapsnap.reports.style import Style, resample, sparkline
@@ -23,6 +23,16 @@ _VAGUE_NAMES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")
 def size_lines(rows: Iterable[Row], total_bytes: int, profile: Profile, style: Style) -> list[str]:
     """Rows as in "111.0 MiB  44%  etl.py:12  totals = m.groupby(...)"."""
     entries = [((format_bytes(row.size_bytes), format_share(row.size_bytes, total_bytes)), row.site) for row in rows]
+    return table_lines(entries, profile, style)
+
+
+def growth_lines(blame: Blame, found: Sequence[Growth], profile: Profile, style: Style) -> list[str]:
+    """Rows as in "+2.8 MiB  ▁▂▃▄▅▆▇█  cache.py:9  seen[key] = row"."""
+    bars = trend_bars(blame, [(growth.group, growth.process) for growth in found])
+    entries = [
+        ((format_bytes(growth.growth_bytes, signed=True), bar), blame.site(growth.group))
+        for growth, bar in zip(found, bars, strict=True)
+    ]
     return table_lines(entries, profile, style)
 
 

@@ -13,7 +13,7 @@ from heapsnap.analysis.ranking import members_of, nearest_tree
 from heapsnap.model import Process, Profile
 from heapsnap.reports.caveats import caveat_lines, wrap
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines
-from heapsnap.reports.rows import call_chain, size_lines, table_lines, trend_bars
+from heapsnap.reports.rows import call_chain, growth_lines, size_lines, table_lines
 from heapsnap.reports.style import Style
 from heapsnap.text import fit, format_bytes, format_duration, plural, printable
 
@@ -177,12 +177,7 @@ class _Parts:
             if any(leak.group == row.group for leak in leaks for row in self.peak_rows[:1]):
                 return None
         leaks = [leak for leak in leaks[:_OTHER_ROWS] if leak.growth_bytes >= _MIN_SHARE * leaks[0].growth_bytes]
-        bars = trend_bars(self.blame, [(leak.group, leak.process) for leak in leaks])
-        entries = [
-            ((format_bytes(leak.growth_bytes, signed=True), bar), self.blame.site(leak.group))
-            for leak, bar in zip(leaks, bars, strict=True)
-        ]
-        return self._section(heading, table_lines(entries, self.profile, self.style)) if entries else None
+        return self._section(heading, growth_lines(self.blame, leaks, self.profile, self.style)) if leaks else None
 
     def mapped(self) -> _Section | None:
         entries = [
