@@ -1,5 +1,7 @@
-// 2^LEVELS blocks of 100 bytes, each from its own path through LEVELS levels of two call sites. Usage: stacks [LEVELS]
+// 2^LEVELS blocks of 100 bytes, each from its own path through LEVELS levels of two call sites.
+// Usage: stacks [LEVELS [wait]]
 #include <stdlib.h>
+#include <unistd.h>
 
 void *volatile kept;
 volatile int went_left, went_right; // work after each call keeps the two call sites apart
@@ -17,5 +19,8 @@ __attribute__((noinline)) static void descend(int levels) {
 
 int main(int argc, char **argv) {
     descend(argc > 1 ? atoi(argv[1]) : 18);
+    char line_end = '\n';
+    if (argc > 2) // says that it is ready, and stays until its input ends
+        return write(1, &line_end, 1) < 0 || read(0, &line_end, 1) < 0;
     return 0;
 }
