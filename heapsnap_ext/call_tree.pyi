@@ -12,3 +12,6 @@ def deepest(parents: array[int], frame_ids: array[int], frame_count: int) -> int
 
 def trim_innermost(parents: array[int], frame_ids: array[int], unwanted: bytes) -> array[int]:
     """Each stack without its innermost run of frames for which `unwanted[frame_id]` is set; one frame always stays."""
+
+def without_callers(parents: array[int], frame_ids: array[int], outermost: bytes) -> array[int]:
+    """The parents of a tree in which the frames with `outermost[frame_id]` set have no callers."""

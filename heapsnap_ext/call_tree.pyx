@@ -123,3 +123,13 @@ def trim_innermost(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, c
         else:
             trimmed.data.as_uints[node] = node
     return trimmed
+
+
+def without_callers(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, const unsigned char[::1] outermost):
+    deepest(parents, frame_ids, outermost.shape[0])
+    cdef array.array cut = array.clone(array.array("I"), parents.shape[0], True)
+    cdef uint32_t node
+    for node in range(1, parents.shape[0]):
+        if not outermost[frame_ids[node]]:
+            cut.data.as_uints[node] = parents[node]
+    return cut

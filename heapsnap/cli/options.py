@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
@@ -13,11 +14,20 @@ from heapsnap import formats
 from heapsnap.errors import HeapsnapError
 from heapsnap.formats.files import DEFAULT_NAME, check_report_destination, replace_atomically
 from heapsnap.formats.signatures import Kind
+from heapsnap.text import printable
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
 
 ANY_PATH = click.Path(readable=False)  # completes file names, and leaves the checks to the code that opens the file
+
+
+def _percentage(text: str | float) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(str(text).removesuffix("%"))) <= 100:
+            return percent
+    raise click.BadParameter(f"{text!r} is not a percentage from 0 to 100.")
+
 
 file_argument = click.argument("file", type=ANY_PATH, default=DEFAULT_NAME)
 # For heapsnap.model.selection.select_process and select_snapshot.
@@ -34,12 +44,29 @@ alloc_fn_option = click.option(
     multiple=True,
     help="Treat this function as an allocator, so that its callers take its bytes. May be repeated.",
 )
+threshold_option = click.option(
+    "--threshold",
+    type=_percentage,
+    metavar="PERCENT",
+    default=1.0,
+    show_default=True,
+    help="In trees, sum the places that hold less than this percentage of the total.",
+)
+detailed_freq_option = click.option(
+    "--detailed-freq",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=10,
+    show_default=True,
+    help="In Massif's format, give every Nth snapshot its tree.",
+)
 output_option = click.option(
     "-o", "--output", type=ANY_PATH, metavar="FILE", help="Write to this file instead of standard output."
 )
 
 
 def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
+    gc.disable()  # a profile is many objects with no cycles, which the collector would only scan again and again
     return with_alloc_fns(formats.load(file), alloc_fns)
 
 
@@ -49,6 +76,11 @@ def with_alloc_fns(profile: Profile, alloc_fns: Sequence[str]) -> Profile:
     from heapsnap.model.regroup import apply_alloc_fns
 
     return apply_alloc_fns(profile, alloc_fns)
+
+
+def warn(*sentences: str) -> None:
+    for sentence in sentences:
+        click.echo(f"heapsnap: {printable(sentence)}", err=True)
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from heapsnap.errors import HeapsnapError
@@ -25,10 +27,20 @@ def load(path: str | os.PathLike[str]) -> Profile:
 
 
 def parse(kind: Kind, data: bytes, name: str) -> Profile:
-    try:
-        from heapsnap.formats import hs
+    with enough_memory(name):
+        if kind == "hs":
+            from heapsnap.formats import hs
 
-        return hs.read(data, name)
+            return hs.read(data, name)
+        from heapsnap.formats import massif_import
+
+        return massif_import.read(data, name)
+
+
+@contextmanager
+def enough_memory(name: str) -> Iterator[None]:
+    try:
+        yield
     except MemoryError:
         raise HeapsnapError(f"There is not enough memory to read {name!r}.") from None
 
@@ -37,7 +49,7 @@ def read_file(path: str | os.PathLike[str]) -> tuple[Kind, bytes]:
     """A profile's format and bytes. Any other file is refused on its first bytes."""
     name = os.fspath(path)
     try:
-        with open(path, "rb") as file:
+        with enough_memory(name), open(path, "rb") as file:
             head = file.read(HEAD_BYTES)
             kind = kind_of(head)
             if not head:
@@ -53,5 +65,3 @@ def read_file(path: str | os.PathLike[str]) -> tuple[Kind, bytes]:
         raise MissingProfileError(f"{name!r} does not exist; `heapsnap run PROGRAM` records a profile.") from None
     except OSError as error:
         raise HeapsnapError(f"Cannot read {name!r}: {str(error.strerror).lower()}.") from error
-    except MemoryError:
-        raise HeapsnapError(f"There is not enough memory to read {name!r}.") from None

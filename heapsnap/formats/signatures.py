@@ -7,7 +7,7 @@ Kind = Literal["hs", "massif", "other"]
 HEAD_BYTES = 4096
 HS_FIRST_MEMBER = "heapsnap.json"
 _ZIP_NAME_OFFSET = 30
-_MASSIF_START = rb"(?i)(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*+)*+(?:desc|cmd):"
+_MASSIF_START = rb"(?i)(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*+)*+(?:desc:|cmd:|snapshot=)"
 
 
 def kind_of(head: bytes) -> Kind:

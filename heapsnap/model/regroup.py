@@ -12,6 +12,7 @@ from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
 from heapsnap_ext.call_tree import trim_innermost
+from heapsnap_ext.usage import Usage
 
 
 def apply_alloc_fns(profile: Profile, patterns: Iterable[str]) -> Profile:
@@ -24,8 +25,15 @@ def apply_alloc_fns(profile: Profile, patterns: Iterable[str]) -> Profile:
     return replace(profile, processes=tuple(regroup(process, stacks, moved) for process in profile.processes))
 
 
-def regroup(process: Process, stacks: StackTable, moved: array[int], delay_ns: int = 0) -> Process:
+def regroup(process: Process, stacks: StackTable, moved: array[int] | None, delay_ns: int = 0) -> Process:
     """The process with `moved[stack]`, of the given table, in each stack's place, and starting so much later."""
+
+    def move(usage: Usage) -> Usage:
+        return usage if moved is None else usage.regroup(moved)
+
+    def new_stack(stack: int) -> int:
+        return stack if moved is None else moved[stack]
+
     copies: dict[Snapshot | None, Snapshot] = {}
     for snapshot in process.snapshots:
         base = copies.get(snapshot.base)
@@ -34,22 +42,22 @@ def regroup(process: Process, stacks: StackTable, moved: array[int], delay_ns: i
             snapshot,
             elapsed_ns=None if snapshot.elapsed_ns is None else snapshot.elapsed_ns + delay_ns,
             stacks=stacks,
-            changes=None if changes is None else changes.regroup(moved),
+            changes=None if changes is None else move(changes),
             base=base,
         )
     mapped: dict[int, list[MappedSite]] = {}
     for site in process.mapped:
-        mapped.setdefault(moved[site.stack], []).append(site)
+        mapped.setdefault(new_stack(site.stack), []).append(site)
     return replace(
         process,
         start_ns=process.start_ns + delay_ns,
         snapshots=tuple(copies.values()),
         peak=copies[process.peak],
         end=copies[process.end],
-        allocated=process.allocated.regroup(moved),
+        allocated=move(process.allocated),
         mapped=tuple(
             MappedSite._make(map(sum, zip(*sites, strict=True)))._replace(stack=stack)
             for stack, sites in mapped.items()
         ),
-        failures=tuple(failure._replace(stack=moved[failure.stack]) for failure in process.failures),
+        failures=tuple(failure._replace(stack=new_stack(failure.stack)) for failure in process.failures),
     )

@@ -1,0 +1,32 @@
+"""`heapsnap merge`"""
+
+import os
+
+import click
+
+from heapsnap.cli import options
+from heapsnap.formats import hs
+from heapsnap.formats.files import check_destination, check_not_an_input
+from heapsnap.model.merge import merge
+from heapsnap.text import plural, printable
+
+
+@click.command("merge")
+@click.argument("files", nargs=-1, required=True, type=options.ANY_PATH)
+@click.option("-o", "--output", required=True, type=options.ANY_PATH, metavar="FILE", help="The profile to write.")
+@options.alloc_fn_option
+def command(files: tuple[str, ...], output: str, alloc_fns: tuple[str, ...]) -> None:
+    """Join profiles, such as those of a job's ranks, into one.
+
+    Each process keeps its host and rank, and reports show the spread between them.
+
+    \b
+    Example:
+      heapsnap merge out.*.hs -o all.hs
+    """
+    check_not_an_input(output, files)
+    check_destination(output)
+    distinct = {os.path.realpath(file): file for file in files}.values()
+    profile = merge((file, options.load_profile(file, alloc_fns)) for file in distinct)
+    hs.save(profile, output)
+    options.warn(f"Merged {plural(len(distinct), 'profile')}; see `heapsnap print {printable(output)}`.")

@@ -1,0 +1,116 @@
+"""`heapsnap print`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from heapsnap import formats
+from heapsnap.cli import options, text_options
+from heapsnap.errors import HeapsnapError
+from heapsnap.model.selection import select_process
+from heapsnap.reports.graph import DEFAULT_COLUMNS, DEFAULT_ROWS
+
+if TYPE_CHECKING:
+    from heapsnap.formats.massif import MassifFile
+
+_GRAPH_SIZE = click.IntRange(4, 1000)
+
+
+class _KeepingArguments(click.Command):
+    """ms_print repeats its arguments as they were typed."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = [argument for argument in args if argument != "--classic"]
+        return super().parse_args(ctx, args)
+
+
+@click.command("print", cls=_KeepingArguments)
+@options.file_argument
+@options.process_option
+@click.option(
+    "--snapshot",
+    "snapshots",
+    metavar="WHEN",
+    multiple=True,
+    help="Show this tree instead of the peak's: a snapshot's number or label, or end. May be repeated.",
+)
+@click.option("--all", "show_all", is_flag=True, help="Show every snapshot's tree.")
+@options.threshold_option
+@click.option("--x", "columns", type=_GRAPH_SIZE, help=f"The graph's width.  [default: {DEFAULT_COLUMNS}]")
+@click.option("--y", "rows", type=_GRAPH_SIZE, default=DEFAULT_ROWS, show_default=True, help="The graph's height.")
+@options.alloc_fn_option
+@text_options.blame_options
+@click.option("--classic", is_flag=True, help="Print exactly what ms_print does.")
+def command(
+    file: str,
+    process: str | None,
+    snapshots: tuple[str, ...],
+    show_all: bool,
+    threshold: float,
+    columns: int | None,
+    rows: int,
+    alloc_fns: tuple[str, ...],
+    focus: tuple[str, ...],
+    hide: tuple[str, ...],
+    full_names: bool,
+    classic: bool,
+) -> None:
+    """Show a profile: its summary, graph, snapshots and the peak's tree.
+
+    FILE is a .hs or massif.out file; the default is out.hs. Of several processes, the largest is shown.
+
+    \b
+    Examples:
+      heapsnap print
+      heapsnap print --snapshot=end --threshold=5 out.hs
+      heapsnap print --classic massif.out.1234
+    """
+    if classic:
+        from heapsnap.reports.classic import write_classic
+
+        if snapshots or focus or hide:
+            raise HeapsnapError(
+                "--classic has no summary and shows all detailed snapshots; drop it or the other option."
+            )
+        massif = _as_massif(file, process, alloc_fns, threshold, show_all)
+        arguments = click.get_current_context().meta["arguments"]
+        with options.open_output(None) as output:
+            write_classic(
+                massif, output, arguments=arguments, threshold=threshold, columns=columns or DEFAULT_COLUMNS, rows=rows
+            )
+        return
+
+    from heapsnap.reports.details import chosen_trees, write_details
+    from heapsnap.reports.summary import summary
+
+    profile = options.load_profile(file, alloc_fns)
+    shown = select_process(profile, process) if process else profile.largest
+    trees = chosen_trees(shown, snapshots, show_all)
+    style = text_options.output_style(full_names)
+    opening = summary(profile, shown if process else None, style=style, focus=focus, hide=hide, list_processes=False)
+    columns = columns or min(DEFAULT_COLUMNS, style.width - 8)
+    with options.open_output(None) as output:
+        output.write(f"{opening}\n\n".encode())
+        write_details(profile, shown, trees, output, style=style, threshold=threshold, columns=columns, rows=rows)
+
+
+def _as_massif(
+    file: str, process: str | None, alloc_fns: tuple[str, ...], threshold: float, show_all: bool
+) -> MassifFile:
+    from heapsnap.formats import massif_export, massif_import, massif_parser
+
+    kind, data = formats.read_file(file)
+    if kind == "massif" and not (process or alloc_fns):
+        with formats.enough_memory(file):
+            massif = massif_parser.parse(data, file)
+        if massif.is_cut:
+            options.warn(massif_import.cut_note(massif))
+        return massif
+    profile = options.with_alloc_fns(formats.parse(kind, data, file), alloc_fns)
+    shown = select_process(profile, process) if process else profile.largest
+    options.warn(*shown.notes)
+    frequency = 1 if show_all else massif_export.DEFAULT_DETAILED_FREQ
+    threshold = min(threshold, massif_export.DEFAULT_THRESHOLD)
+    return massif_export.to_massif(profile, shown, threshold=threshold, detailed_freq=frequency)
