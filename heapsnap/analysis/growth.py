@@ -20,7 +20,7 @@ _QUIET_TAIL = 0.1  # of the run: a shorter pause at the end does not mean that g
 class Trend(IntEnum):
     """In rising order of how much it looks like a leak."""
 
-    STEP = 0
+    NO_GROWTH = 0
     LEVELLED_OFF = 1
     FREED_AT_EXIT = 2  # grew until the program's final clean-up
     GROWING = 3

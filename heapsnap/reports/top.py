@@ -51,7 +51,7 @@ def ranking_lines(profile: Profile, blame: Blame, ranking: Ranking, style: Style
         bars = iter(trend_bars(blame, grown))
         columns["Growth"] = [format_bytes(growth.growth_bytes, signed=True) if growth else "" for growth in found]
         columns["At end"] = sizes
-        columns["Trend"] = [f"{growth.trend} {next(bars)}" if growth else str(Trend.STEP) for growth in found]
+        columns["Trend"] = [f"{growth.trend} {next(bars)}" if growth else str(Trend.NO_GROWTH) for growth in found]
     elif ranking.by == "allocations":
         columns["Allocations"] = blocks
         columns["Share"] = [format_share(row.blocks, ranking.total_blocks) for row in rows]
@@ -101,7 +101,7 @@ def _record(profile: Profile, ranking: Ranking, row: Row, columns: list[str]) ->
         columns[0]: row.size_bytes,
         columns[1]: row.blocks if _has_blocks(ranking) else None,
         "growth_bytes": growth.growth_bytes if growth else 0,
-        "trend": str(growth.trend if growth else Trend.STEP),
+        "trend": str(growth.trend if growth else Trend.NO_GROWTH),
         "package": fields["function"],
         "stack": [valid_unicode(str(frame)) for frame in row.site.traceback],
     }

@@ -1,0 +1,38 @@
+"""The live view: its screen, and the real command in a terminal."""
+
+import pytest
+from profiles import ProfileBuilder, empty_profile
+
+from heapsnap.model import Ending, EndingKind
+from heapsnap.reports.live import SORTS, Dashboard
+from heapsnap.reports.style import Style
+from heapsnap.text import width_of
+
+MIB = 1 << 20
+
+
+def service(steps=30):
+    builder = ProfileBuilder()
+    heaps = [{"load app.py:1": 20 * MIB, "remember cache.py:9": step * MIB // 4} for step in range(steps)]
+    builder.process(*heaps, ending=Ending(EndingKind.RUNNING), rss_bytes=50 * MIB)
+    builder.process({}, {"job gone.py:1": 500 * MIB})
+    return builder.profile()
+
+
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (30, 5), (200, 60), (40, 20)])
+@pytest.mark.parametrize("profile", [service, empty_profile])
+def test_every_view_fills_the_screen_exactly(profile, width, height):
+    dashboard = Dashboard(profile())
+    for _ in SORTS:
+        lines = dashboard.lines(Style(width), height)
+        assert len(lines) == height and max(map(width_of, lines)) <= width
+        dashboard.next_sort()
+        dashboard.next_grouping()
+
+
+def test_what_an_ended_process_never_freed_is_not_live_now():
+    dashboard = Dashboard(service(10))
+    dashboard.update(service(41))
+    screen = "\n".join(dashboard.lines(Style(), 24))
+    assert "Heap 30.0 MiB" in screen and "gone.py" not in screen
+    assert "Growing\n  +10.0 MiB" in screen and "1 running, 1 ended" in screen
