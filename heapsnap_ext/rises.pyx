@@ -6,10 +6,15 @@ from libc.stdint cimport int64_t, uint32_t
 from heapsnap_ext.usage cimport Usage
 
 
+cdef enum:
+    STEPS = 3
+
+
 cdef struct Track:
     int64_t level  # live bytes at the snapshot being visited
     int64_t floor  # the lowest level from there to the end
-    int64_t kept, largest, count
+    int64_t kept, count
+    int64_t largest[STEPS]  # rises, in descending order
     float first, last, longest_wait
     float next_change  # the position up to which `level` holds
     double passing  # the integral of level - floor
@@ -40,15 +45,27 @@ def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_
             track = &tracks[group]
             if track.count >= min_count:
                 found.append(
-                    (group, track.kept, track.largest, track.passing, track.first, track.last, track.longest_wait)
+                    (group, gradual_bytes(track), track.passing, track.first, track.last, track.longest_wait)
                 )
         return found
     finally:
         PyMem_Free(tracks)
 
 
+cdef int64_t gradual_bytes(Track *track) noexcept:
+    # Each rise of a container that doubles equals all those before it, so a step has to be twice that.
+    cdef int64_t rest = track.kept, gradual = track.kept
+    cdef Py_ssize_t place
+    for place in range(min(<int64_t>STEPS, track.count - 1)):
+        rest -= track.largest[place]
+        if track.largest[place] > 2 * rest:
+            gradual = rest
+    return gradual
+
+
 cdef void undo(Usage change, float position, const uint32_t[::1] groups, Track *tracks) noexcept:
-    cdef Py_ssize_t row, rows = len(change.stacks)
+    cdef Py_ssize_t place, row, rows = len(change.stacks)
+    cdef int64_t rise
     cdef Track *track
     for row in range(rows):
         track = &tracks[groups[change.stacks.data.as_uints[row]]]
@@ -59,7 +76,10 @@ cdef void undo(Usage change, float position, const uint32_t[::1] groups, Track *
     for row in range(rows):
         track = &tracks[groups[change.stacks.data.as_uints[row]]]
         if track.level < track.floor:
-            track.largest = max(track.largest, track.floor - track.level)
+            rise = track.floor - track.level
+            for place in range(STEPS):
+                if rise > track.largest[place]:
+                    track.largest[place], rise = rise, track.largest[place]
             track.floor = track.level
             if track.count:
                 track.longest_wait = max(track.longest_wait, track.first - position)

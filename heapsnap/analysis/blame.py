@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Literal, NamedTuple
 
 from heapsnap.errors import HeapsnapError
@@ -12,7 +13,7 @@ from heapsnap.model import Frame, StackTable, StackTableBuilder, Usage
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.model.origin import Origin, origin_of, package_of
 from heapsnap.text import printable
-from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate
+from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate, where_equal
 
 GroupBy = Literal["line", "function", "file", "package", "stack"]
 GROUPINGS: tuple[GroupBy, ...] = ("line", "function", "file", "package", "stack")
@@ -62,6 +63,8 @@ class Blame:
     it, and stacks without one are left out. A pattern is any part of a function's name or of a path; `*` is any text.
     """
 
+    groups: array[int]  # by stack
+
     def __init__(
         self,
         stacks: StackTable,
@@ -78,21 +81,42 @@ class Blame:
         ranks = _ranks(stacks.frames, _PACKAGE_RANKS if group_by == "package" else _RANKS, focus, hide)
         if focus and must_match and _FOCUSED not in ranks:
             raise HeapsnapError(f"No function or path in the profile matches --focus {printable(' or '.join(focus))}.")
-        self._blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames))
-        # Group 0 holds the stacks outside the focus.
-        self._sites = [Site()]
-        numbers: dict[object, int] = {}
-        frame_groups = self._frame_groups = array("I", bytes(4 * len(self._frames)))
-        for frame_id in distinct(self._blamed, len(self._frames)):
-            if not focus or ranks[frame_id] == _FOCUSED:
-                site = site_of(self._frames[frame_id], group_by)
-                # One line may be in several functions: a comprehension, a lambda, each instance of a template.
-                frame_groups[frame_id] = numbers.setdefault(site[1:3] if site.line else site, len(self._sites))
-                if frame_groups[frame_id] == len(self._sites):
-                    self._sites.append(site)
-        self.groups = translate(self._blamed, frame_groups)  # by stack
+        self._ranks = ranks
+        blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames))
+        self._form_groups(blamed, _FOCUSED if focus else _HIDDEN)
         if group_by == "stack":
             self.groups = _stack_groups(stacks, self.groups)
+
+    def _form_groups(self, blamed: array[int], min_rank: int) -> None:
+        """Group 0 holds the stacks that are left out."""
+        self._blamed = blamed
+        self._sites = [Site()]
+        self._frame_groups = array("I", bytes(4 * len(self._frames)))
+        numbers: dict[object, int] = {}
+        for frame_id in distinct(blamed, len(self._frames)):
+            if self._ranks[frame_id] >= min_rank:
+                site = site_of(self._frames[frame_id], self.group_by)
+                # One line may be in several functions: a comprehension, a lambda, each instance of a template.
+                group = numbers.setdefault(site[1:3] if site.line else site, len(self._sites))
+                self._frame_groups[frame_id] = group
+                if group == len(self._sites):
+                    self._sites.append(site)
+        self.groups = translate(blamed, self._frame_groups)
+
+    def callers(self, group: int) -> Blame:
+        """Splits one group by the frames, of the same kind of code, that called its function. Not by stack."""
+        ranks, no_frame = bytearray(self._ranks), len(self.stacks.frames)
+        own = [frame_id for frame_id, its_group in enumerate(self._frame_groups) if its_group == group]
+        functions = {self._frames[frame_id][:2] for frame_id in own if self._frames[frame_id].function}
+        for frame_id in [*own, *(index for index, frame in enumerate(self._frames) if frame[:2] in functions)]:
+            ranks[frame_id] = _HIDDEN
+        ranks[no_frame] = _NO_FRAME
+        blamed = strongest_frames(self.stacks.parents, self.stacks.frame_ids, bytes(ranks), no_frame)
+        split = copy(self)
+        split._ranks = bytes(ranks)
+        min_rank = min(max(self._ranks[own[0]], _NO_FRAME + 1), _RANKS[Origin.USER])
+        split._form_groups(where_equal(blamed, self.groups, group, no_frame), min_rank)
+        return split
 
     def frame(self, stack: int) -> Frame:
         """The frame that takes the blame for a stack."""

@@ -13,6 +13,7 @@ _MIB = 1 << 20
 _LEAK_BYTES, _LEAK_SHARE, _LEAK_SPAN = 64 << 10, 0.001, 0.25
 _CHURN_FACTOR, _CHURN_BYTES, _CHURN_BLOCKS, _CHURN_SHARE = 20, 256 * _MIB, 1_000_000, 0.2
 _MAPPED_SHARE, _RESERVED_BYTES = 0.1, 256 * _MIB
+_ONE_CALLER_SHARE = 0.9
 _GAP_BYTES = 48 * _MIB
 
 
@@ -42,6 +43,24 @@ def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
         and blame.site(growth.group) != IMPORTS
     ]
     return [growth for growth in found if growth.trend == found[0].trend]
+
+
+def shared_by(blame: Blame, row: Row, usage: Usage, limit: int) -> list[Row]:
+    """The largest callers of a row's function, if it is a helper that several lines get their memory through."""
+    if row.site == IMPORTS or row.blocks == 1:
+        return []
+    rows = blame.callers(row.group).rows(usage, limit)
+    return rows if len(rows) > 1 and rows[0].size_bytes < _ONE_CALLER_SHARE * row.size_bytes else []
+
+
+def leaking_caller(blame: Blame, leak: Growth) -> Site | None:
+    """The caller that grows, if the leaking function is a helper whose other callers do not."""
+    callers = blame.callers(leak.group)
+    if callers.group_limit <= 2:
+        return None
+    found = find_growth(callers, [leak.process])
+    is_alone = len(found) == 1 or (found and 10 * found[1].growth_bytes < found[0].growth_bytes)
+    return callers.site(found[0].group) if is_alone and found[0].trend == leak.trend else None
 
 
 def churn(blame: Blame, process: Process, limit: int) -> list[Row]:

@@ -32,7 +32,7 @@ class Trend(IntEnum):
 class Growth(NamedTuple):
     group: int
     trend: Trend
-    growth_bytes: int  # gained and kept, without a single step that dwarfs the rest
+    growth_bytes: int  # gained and kept, without steps that dwarf the rest
     span: float  # the share of the run from the first rise to the last
     process: Process  # where it grew most
 
@@ -84,13 +84,18 @@ def positions(snapshots: Sequence[Snapshot]) -> list[float]:
 def _growth_in(blame: Blame, process: Process) -> Iterable[Growth]:
     snapshots = [snapshot for snapshot in process.snapshots if snapshot.has_tree]
     found = _growth_until(blame, process, snapshots)
+    if snapshots and not process.end.has_tree:  # Massif's last tree is rarely at the end
+        freed_bytes = snapshots[-1].heap_bytes - process.end.heap_bytes
+        for group, growth in found.items():
+            if growth.trend == Trend.GROWING and 2 * freed_bytes > growth.growth_bytes:
+                found[group] = growth._replace(trend=Trend.FREED_AT_EXIT)
     clean_up = _start_of_clean_up(process, snapshots)
     if clean_up < len(snapshots):
         left = {group: size_bytes for group, size_bytes, _ in blame.totals(snapshots[-1].usage)}
         for group, growth in _growth_until(blame, process, snapshots[:clean_up]).items():
             if growth.trend == Trend.GROWING and 2 * left.get(group, 0) < growth.growth_bytes:
                 found[group] = growth._replace(trend=Trend.FREED_AT_EXIT)
-            elif growth.trend == Trend.GROWING:  # the clean-up only looks like a pause
+            elif growth.trend == Trend.GROWING and process.end.has_tree:  # the clean-up only looks like a pause
                 found[group] = growth
     return found.values()
 
@@ -98,12 +103,11 @@ def _growth_in(blame: Blame, process: Process) -> Iterable[Growth]:
 def _growth_until(blame: Blame, process: Process, snapshots: list[Snapshot]) -> dict[int, Growth]:
     changes = [snapshot.changes for snapshot in snapshots if snapshot.changes is not None]
     found = {}
-    for group, kept_bytes, largest_bytes, passing_bytes, first, last, longest_wait in find_rises(
+    for group, growth_bytes, passing_bytes, first, last, longest_wait in find_rises(
         changes, positions(snapshots), blame.groups, blame.group_limit, _MIN_RISES
     ):
-        # A container that doubles gains half of its bytes in its last rise, and waits twice as long for the next.
-        growth_bytes = kept_bytes - largest_bytes if 3 * largest_bytes > 2 * kept_bytes else kept_bytes
         if last - first >= _MIN_SPAN and growth_bytes > _NOISE_FACTOR * passing_bytes:
+            # A container that doubles waits twice as long for each rise as for the one before.
             goes_on = 1 - last <= max(_QUIET_TAIL, 2 * longest_wait)
             trend = Trend.GROWING if goes_on else Trend.LEVELLED_OFF
             found[group] = Growth(group, trend, growth_bytes, last - first, process)

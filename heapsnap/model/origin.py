@@ -45,13 +45,14 @@ _PACKAGE_MANAGER = r"/(?:nix/store|snap|node_modules|\.conan2?|vcpkg_installed|\
 _CONDA = r"(?:conda\d?|mamba|forge\d?)/(?:envs/[^/]+/)?(?:bin|lib|libexec|include)/"
 _CRATE = r"/(?:cargo|\.cargo)/(?:registry/src/[^/]+|git/checkouts)/([^/]+?)(?:-\d+\.\d[^/]*|-[0-9a-f]{16})?/"
 _RUST_SOURCE = r"/rustc/|/rust/deps/|/rustlib/|/usr/src/rustc-|(?:^|/)library/(?:std|core|alloc)/src/"
-# Massif keeps only a file's last name.
+# Massif drops the folder that a file was compiled in.
 _BARE_RUNTIME_SOURCE = (
     r"(?:stl_\w+\.h|\w+\.tcc|(?:new_)?allocator\.h|alloc_traits\.h|allocated_ptr\.h|basic_string\.h|unique_ptr\.h"
     r"|shared_ptr(?:_base)?\.h|hashtable_policy\.h|unordered_(?:map|set)\.h|std_(?:function|thread)\.h|invoke\.h"
     r"|dl-[\w-]+\.[ch]|rtld[\w-]*\.[ch]|filedoalloc\.c|genops\.c|fileops\.c|io(?:fopen|puts|getdelim|fwrite)\.c"
     r"|v?[af]?s?printf[\w-]*\.c|allocatestack\.c|pthread_create\.c|alloc\.rs|raw_vec\.rs)$"
 )
+_BARE_HASHBROWN_SOURCE = r"src/(?:raw/(?:mod|alloc)|map|set|rustc_entry)\.rs"
 # A return type may come first, but a library's type among the arguments proves nothing.
 _STL_FUNCTION = r"(?:std|__gnu_cxx|__cxxabiv1)::"
 _RUST_FUNCTION = (
@@ -117,7 +118,7 @@ def _native_file(file: str, module: str) -> tuple[Origin, str]:
     if "/include/c++/" in file or ("/" not in file and not module and re.match(_BARE_RUNTIME_SOURCE, file)):
         return Origin.RUNTIME, name or "runtime"
     if file.endswith(".rs"):
-        if re.search(_RUST_SOURCE, file):
+        if re.search(_RUST_SOURCE, file) or (not module and re.fullmatch(_BARE_HASHBROWN_SOURCE, file)):
             return Origin.RUNTIME, "std"
         if crate := re.search(_CRATE, file):
             return Origin.LIBRARY, crate[1]

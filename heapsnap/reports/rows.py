@@ -58,6 +58,8 @@ def table_lines(entries: Sequence[Entry], profile: Profile, style: Style, headin
         padding = max(min(column, room - 2 - width_of(source)) - width_of(label), 0) + 2
         left = room - width_of(label) - padding
         shown = source if style.full_names else fit(source, left) if left >= 8 else ""
+        if len(prefix) >= style.width - 1 and not style.full_names:
+            prefix = fit(prefix.lstrip(), style.width - 2) + " "
         lines.append(prefix + style.place(label) + (" " * padding + shown if shown else ""))
         lines += traceback_lines(site.traceback, profile, style, min(len(prefix), 6))
     return lines
@@ -79,15 +81,14 @@ def traceback_lines(traceback: Sequence[Frame], profile: Profile, style: Style, 
     return [" " * indent + style.faint(text) for text in texts]
 
 
-def call_chain(traceback: Sequence[Frame], profile: Profile, width: int) -> str:
-    """A stack on one line, innermost first, as in "grow (buf.c:8) < main (app.c:30)"."""
+def call_chain(traceback: Sequence[Frame], profile: Profile) -> list[str]:
+    """Short names for a stack's frames, innermost first, as in "grow (buf.c:8)"."""
     frames = [frame for frame in reversed(traceback) if not _is_start_up(frame)][:_MAX_FRAMES]
     paths = short_paths((frame.file for frame in frames), profile.directory)
-    links = [
+    return [
         short_function(frame.name, 30) + (f" ({printable(paths[frame.file])}:{frame.line})" if frame.file else "")
         for frame in frames
     ]
-    return fit(" < ".join(links), width)
 
 
 def trend_bars(blame: Blame, groups: Sequence[tuple[int, Process]]) -> list[str]:
@@ -104,11 +105,13 @@ def trend_bars(blame: Blame, groups: Sequence[tuple[int, Process]]) -> list[str]
 def short_function(function: str, width: int) -> str:
     """Drops parameters and template arguments, then outer scopes, until the name fits."""
     name = printable(re.sub(r"::h[0-9a-f]{16}$", "", function))
-    if width_of(name) > min(width, 40) and ("::" in name or name.endswith(")")):
+    if width_of(name) > min(width, 40) and ("::" in name or name.endswith((")", ">"))):
         name = bare_function(name)
     while width_of(name) > width and (scope := re.match(r"(?:…::)?\w+::(?=.*::)", name)):
         name = "…::" + name[scope.end() :]
-    return fit(name, width, keep_end="::" in name or "." in name)
+    if width_of(name) > width and re.fullmatch(r".+(?:::|\.)\w+", name):
+        name = re.split(r"::|\.", name)[-1]
+    return fit(name, width)
 
 
 def short_paths(paths: Iterable[str], directory: str) -> dict[str, str]:

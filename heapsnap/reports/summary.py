@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from heapsnap.analysis import findings
-from heapsnap.analysis.blame import Blame, site_of
+from heapsnap.analysis.blame import Blame, Site, site_of
 from heapsnap.analysis.growth import Trend
 from heapsnap.analysis.processes import Spread, spread, was_killed
 from heapsnap.analysis.ranking import members_of, nearest_tree
 from heapsnap.model import Process, Profile
 from heapsnap.reports.caveats import caveat_lines, wrap
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines
-from heapsnap.reports.rows import call_chain, growth_lines, size_lines, table_lines
+from heapsnap.reports.rows import call_chain, growth_lines, site_label, size_lines, table_lines
 from heapsnap.reports.style import Style
-from heapsnap.text import fit, format_bytes, format_duration, plural, printable
+from heapsnap.text import fit, format_bytes, format_duration, plural, printable, width_of
 
 MAX_LINES = 19  # `heapsnap run` adds one, on where the profile is
 _PEAK_ROWS, _OTHER_ROWS, _PROCESS_ROWS = 8, 3, 4
@@ -118,8 +118,8 @@ class _Parts:
         frame, traceback = self.blame.frame(stack), self.profile.stacks.traceback(stack)
         lines = table_lines([((format_bytes(size_bytes),), site_of(frame))], self.profile, self.style)
         depth = len(traceback) - 1 - traceback[::-1].index(frame) if frame in traceback else 0
-        if callers := call_chain(traceback[:depth], self.profile, self.style.width - 16):
-            lines.append(self.style.faint(f"    called from {callers}"))
+        if callers := call_chain(traceback[:depth], self.profile):
+            lines.append(self._called_from(callers, " < "))
         return _Section([self.style.alarming(fit(heading, self.style.width)), *lines], 3)
 
     def peak(self) -> _Section:
@@ -137,7 +137,12 @@ class _Parts:
             heading += f", within {printable(' or '.join(self.blame.focus))}"
         floor_bytes = _MIN_SHARE * sum(row.size_bytes for row in rows)
         shown = [row for index, row in enumerate(rows) if index < _OTHER_ROWS or row.size_bytes >= floor_bytes]
-        return self._section(heading, size_lines(shown, snapshot.heap_bytes, self.profile, self.style), 3)
+        lines = size_lines(shown, snapshot.heap_bytes, self.profile, self.style)
+        is_dominant = 2 * rows[0].size_bytes >= snapshot.heap_bytes
+        if is_dominant and (callers := findings.shared_by(self.blame, rows[0], snapshot.usage, _OTHER_ROWS)):
+            parts = [f"{self._place(row.site)} ({format_bytes(row.size_bytes)})" for row in callers]
+            lines.insert(1, self._called_from(parts))
+        return self._section(heading, lines, 3)
 
     def ranks(self, ranks: Spread | None) -> _Section | None:
         if not ranks:
@@ -172,12 +177,16 @@ class _Parts:
         leaks = findings.leaks(self.blame, self.members)
         heading = "Still growing at the end"
         if leaks and leaks[0].trend == Trend.FREED_AT_EXIT:
-            # Most programs build something up and free it; that is news only if the peak is about something else.
+            # Most programs build something up and free it; that is news only if the peak's rows hardly show it.
             heading = "Growing until the clean-up at exit"
-            if any(leak.group == row.group for leak in leaks for row in self.peak_rows[:1]):
-                return None
+            leaks = [leak for leak in leaks if 10 * leak.growth_bytes < leak.process.peak.heap_bytes]
         leaks = [leak for leak in leaks[:_OTHER_ROWS] if leak.growth_bytes >= _MIN_SHARE * leaks[0].growth_bytes]
-        return self._section(heading, growth_lines(self.blame, leaks, self.profile, self.style)) if leaks else None
+        if not leaks:
+            return None
+        lines = growth_lines(self.blame, leaks, self.profile, self.style)
+        if caller := findings.leaking_caller(self.blame, leaks[0]):
+            lines.insert(1, self._called_from([self._place(caller)]))
+        return self._section(heading, lines, 2 if caller else 1)
 
     def mapped(self) -> _Section | None:
         entries = [
@@ -216,6 +225,18 @@ class _Parts:
         ]
         heading = "Heavy churn (allocated over the whole run, not live at once)"
         return self._section(heading, table_lines(entries, self.profile, self.style)) if entries else None
+
+    def _place(self, site: Site) -> str:
+        return site_label(site._replace(function="") if site.line else site, self.profile)
+
+    def _called_from(self, parts: list[str], separator: str = ", ") -> str:
+        """As many whole parts as fit."""
+        text = f"    called from {parts[0]}"
+        for part in parts[1:]:
+            if width_of(f"{text}{separator}{part}") > self.style.width:
+                break
+            text += separator + part
+        return self.style.faint(fit(text, self.style.width))
 
     def _section(self, heading: str, lines: list[str], essential: int = 1) -> _Section:
         return _Section([self.style.strong(fit(heading, self.style.width)), *lines], 1 + essential)
