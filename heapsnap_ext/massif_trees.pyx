@@ -79,10 +79,12 @@ cdef class TreeParser:
                 offset = line_end + 1 - start
                 continue
             depth = cursor - start - offset
-            if cursor[0] != b"n" or (top >= 0 and not depth):
+            if not depth and (top >= 0 or cursor[0] != b"n"):
                 break
-            cursor += 1
-            children, size_bytes = read_number(&cursor), -1
+            children = size_bytes = -1
+            if cursor[0] == b"n":
+                cursor += 1
+                children = read_number(&cursor)
             if children >= 0 and cursor[0] == b":":
                 cursor += 1
                 while is_blank(cursor[0]):

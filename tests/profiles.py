@@ -6,8 +6,22 @@ A heap is a dict from stack to bytes, or to (bytes, blocks). A stack is a tuple 
 
 import re
 from array import array
+from dataclasses import replace
 
-from heapsnap.model import Ending, EndingKind, Frame, FrameKind, Process, Profile, Snapshot, StackTableBuilder, Usage
+from heapsnap.model import (
+    Ending,
+    EndingKind,
+    FailedAllocation,
+    Frame,
+    FrameKind,
+    MappedSite,
+    Process,
+    Profile,
+    Snapshot,
+    StackTableBuilder,
+    Usage,
+)
+from heapsnap.model.frame import CUT_FRAME
 
 MS = 1_000_000
 
@@ -126,3 +140,37 @@ def many_processes(count=2000, snapshots=5):
         at_ms = [child + step / (2 * snapshots) for step in range(snapshots)]
         builder.process({}, *heaps, {"main;leak": 10}, at_ms=at_ms, command=("cc", f"{child}.c"))
     return builder.profile()
+
+
+def everything():
+    """Two processes that use every field of the model, with text that is hard to store."""
+    odd = Frame("a;b\n\x1b[31m\udcff é", "/src/\udce9.c", 7, "/lib/libodd.so", (1 << 64) - 1, FrameKind.INLINED)
+    stripped = Frame("", module="/lib/libbare.so", address=0x1234)
+    builder = ProfileBuilder()
+    builder.process(
+        {},
+        {"main app.c:3;load app.c:12": (3000, 3), (CUT_FRAME, odd): 500},
+        {"main app.c:3;load app.c:12": 1000, (stripped,): 40},
+        labels={1: "loaded \udcff"},
+        extra_per_block=8,
+        rss_bytes=1 << 40,
+        command=("./app", "\udcff", ""),
+        host="node1",
+        rank=0,
+        ending=Ending(EndingKind.OUT_OF_MEMORY, 9),
+        mapped=(MappedSite(builder.stack("main app.c:3;map app.c:20"), 4096, 2048, 1024, 512),),
+        failures=(FailedAllocation(builder.stack("main app.c:3"), (1 << 64) - 1),),
+        notes=("A note.",),
+    )
+    child = builder.process({}, {"<module> job.py:1": 700}, at_ms=[0.5, 1.5], peak_is_sampled=True)
+    treeless = Snapshot(time=0, heap_bytes=9, stack_bytes=64, mapped_bytes=4096, stacks=builder.stacks.table)
+    builder.processes[1] = replace(child, snapshots=(child.snapshots[0], treeless, child.end))
+    return builder.profile(
+        time_unit="i",
+        options=("--depth=100",),
+        directory="/home/me",
+        started_unix_ns=1_700_000_000 * 10**9,
+        pages_as_heap=True,
+        sample_bytes=4096,
+        sources={("app.c", 12): 'p = malloc(n); // "é\udcff"'},
+    )

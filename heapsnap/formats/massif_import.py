@@ -81,7 +81,7 @@ def parse_frame(label: str) -> Frame:
         return BELOW_THRESHOLD_FRAME
     prefix = _ADDRESS.match(label)
     assert prefix  # all of it is optional
-    function, address = label[prefix.end() :], int(prefix[1] or "0", 16)
+    function, address = " " + label[prefix.end() :], int(prefix[1] or "0", 16)
     file, line, module = "", 0, ""
     opening = _opening_parenthesis(function)
     place = function[opening + 2 : -1]
@@ -89,6 +89,7 @@ def parse_frame(label: str) -> Frame:
         function, file, line = function[:opening], place.rpartition(":")[0], int(number[1])
     elif opening >= 0 and place.startswith(("in ", "within ", "/", "???")):  # the last two are heaptrack's
         function, module = function[:opening], place.removeprefix("within ").removeprefix("in ").removeprefix("???")
+    function = function.strip()
     if function in _FIXED_FRAMES:
         return _FIXED_FRAMES[function]
     kind = FrameKind.PYTHON if file.endswith(".py") or file.startswith("<") else FrameKind.NATIVE

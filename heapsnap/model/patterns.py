@@ -3,28 +3,32 @@
 import re
 from collections.abc import Callable, Iterable
 
+from heapsnap.model.origin import bare_function
+
+_ANONYMOUS = "(anonymous namespace)::"
 # The compiler's copies of a function: `grow.constprop.0`, `grow(int) [clone .cold]`.
 _CLONE_SUFFIX = r"(?: \[clone [^\]]*\]|\.(?:constprop|isra|part|cold|lto_priv|llvm|localalias)(?:\.\d+)*)*"
-_PARAMETERS = r"\(.*\)(?: const| volatile| &&?)*"
 
 
 def function_matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     """A test of whether a function's name matches any of the patterns.
 
-    A pattern is a whole name, as reports print it. One without a parameter list also matches every C++ overload, and
-    in it `*` stands for any text. Copies that the compiler made of a function match as the function does.
+    A pattern is a whole name, as `--full-names` prints it. One without a parameter list also matches every C++
+    overload and template instance, and in it `*` stands for any text. The compiler's copies of a function match too.
     """
-    choices = "|".join(map(_expression, patterns))
-    if not choices:
+    patterns = list(patterns)
+    if not patterns:
         return lambda name: False
-    match = re.compile(f"(?:{choices}){_CLONE_SUFFIX}", re.DOTALL).fullmatch
-    return lambda name: bool(name and match(name))
+    match = re.compile(f"(?:{'|'.join(map(_expression, patterns))}){_CLONE_SUFFIX}", re.DOTALL).fullmatch
+    # Taking a name apart is slow, and needless unless it has the longest word of some pattern.
+    words = (max(re.findall(r"\w+", pattern.replace(_ANONYMOUS, "")), key=len, default="") for pattern in patterns)
+    has_word = re.compile("|".join(words)).search
+    return lambda name: bool(name and has_word(name) and (match(name) or match(bare_function(name))))
 
 
 def _expression(pattern: str) -> str:
-    if "(" in pattern.replace("(anonymous namespace)", "").removesuffix("operator()"):
+    if "(" in pattern.replace(_ANONYMOUS, "").removesuffix("operator()"):
         return re.escape(pattern)
-    first, *others = map(re.escape, pattern.split("*"))
+    first, *others = map(re.escape, pattern.replace(_ANONYMOUS, "").split("*"))
     # Atomic groups keep a pattern with many stars from backtracking without end.
-    name = first + "".join(f"(?>.*?{part})" for part in others[:-1]) + "".join(f".*{part}" for part in others[-1:])
-    return f"{name}(?:{_PARAMETERS})?"
+    return first + "".join(f"(?>.*?{part})" for part in others[:-1]) + "".join(f".*{part}" for part in others[-1:])
