@@ -66,14 +66,14 @@ def write_massif_tree(write, outline):
     write(walk.text)
 
 
-cdef int append_amount(bytearray text, int64_t size_bytes, int64_t total_bytes) except -1:
+cdef int append_amount(bytearray text, int64_t size_bytes, double total_bytes) except -1:
     cdef char share[48]
     append(text, share, snprintf(share, 48, "%05.2f%% (", 100.0 * size_bytes / total_bytes if total_bytes else 0.0))
     append_number(text, size_bytes, True)
     return append(text, b"B)", 2)
 
 
-def draw_tree(write, outline, int64_t total_bytes, double threshold):
+def draw_tree(write, outline, double total_bytes, double threshold):
     cdef Walk walk = Walk(write, outline)
     cdef int64_t[::1] hidden_counts = walk.column(), hidden_bytes = walk.column()
     cdef bytearray rails = bytearray(2 * walk.sizes.shape[0])  # two characters for each level below the root

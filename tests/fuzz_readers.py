@@ -28,15 +28,14 @@ def damage_text(data, rng):
     lines = data.splitlines(keepends=True)
     at = rng.randrange(len(lines))
     line, column = lines[at], rng.randint(0, len(lines[at]))
+    filler = rng.choice([rng.randbytes(1), b"(", b")", b" ", b"#"]) * rng.choice([1, 20_000])
     lines[at] = rng.choice(
         [
             b"",
             line * 2,
             rng.choice(lines),
             line[:column],
-            line[:column]
-            + rng.choice([rng.randbytes(1), b"(", b")", b" ", b"#"]) * rng.choice([1, 20_000])
-            + line[column:],
+            line[:column] + filler + line[column:],
             re.sub(rb"\d+", b"%d" % rng.choice([*NUMBERS, 10**18 - 1]), line, count=rng.randint(1, 2)),
         ]
     )
@@ -57,10 +56,8 @@ def damage_archive(data, rng):
     victim = rng.choice([*original.namelist()[1:], *["profile.json.zst"] * 5])
     content = zstandard.decompress(original.read(victim))
     if ".json" in victim:
-        document = json.loads(content)
-        content = json.dumps(
-            damage_json(document, rng) if rng.random() < 0.5 else damage_process(document, rng)
-        ).encode()
+        damage = rng.choice([damage_json, damage_process])
+        content = json.dumps(damage(json.loads(content), rng)).encode()
     else:
         width = 8 if ".i64" in victim else 4
         at, number = rng.randrange(0, len(content), width), rng.choice(NUMBERS) % 256**width

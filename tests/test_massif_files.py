@@ -172,7 +172,7 @@ def test_heaptracks_file_gives_the_known_numbers(program, threshold, tmp_path):
     run(require("heaptrack_print"), "-f", trace, "-M", tmp_path / "out", f"--massif-threshold={threshold}")
     profile = load(tmp_path / "out")
     assert (profile.time_unit, profile.combined.command, profile.combined.notes) == ("ms", (str(program),), ())
-    assert 1_200_050 <= profile.peak.heap_bytes < 1_300_000
+    assert profile.end.heap_bytes == 200_050
     assert "Detailed snapshots" in heapsnap("print", "--classic", tmp_path / "out").stdout
 
 
