@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
 SOURCES := pyproject.toml setup.py $(shell find heapsnap_ext -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
 .PHONY: demo test lint perf clean

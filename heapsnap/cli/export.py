@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 import click
 
 from heapsnap.cli import options
+from heapsnap.errors import HeapsnapError
 from heapsnap.model import Process, Profile, Snapshot
 from heapsnap.model.selection import select_process, select_snapshot
 
@@ -38,9 +39,32 @@ def _massif(request: _Request, file: BinaryIO) -> None:
     )
 
 
+def _pprof(request: _Request, file: BinaryIO) -> None:
+    from heapsnap.formats import pprof
+
+    if file.isatty():
+        raise HeapsnapError("pprof's format is not text; name a file for it, as in -o heap.pb.gz.")
+    pprof.write(request.profile, request.process, request.snapshot, file)
+
+
+def _speedscope(request: _Request, file: BinaryIO) -> None:
+    from heapsnap.formats import speedscope
+
+    speedscope.write(request.profile, request.process, request.snapshot, file)
+
+
+def _json(request: _Request, file: BinaryIO) -> None:
+    from heapsnap.formats import json_export
+
+    json_export.write(request.profile, request.process, request.snapshot, file)
+
+
 _WRITERS: dict[str, Callable[[_Request, BinaryIO], None]] = {
     "folded": _folded,
     "massif": _massif,
+    "pprof": _pprof,
+    "speedscope": _speedscope,
+    "json": _json,
 }
 
 

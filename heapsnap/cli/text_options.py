@@ -29,9 +29,14 @@ limit_option = click.option(
 
 def blame_options(command: _Command) -> _Command:
     """Adds `focus`, `hide` and `full_names`."""
+    command = click.option("--full-names", is_flag=True, help="Never shorten names, paths and source lines.")(command)
+    return focus_options(command)
+
+
+def focus_options(command: _Command) -> _Command:
+    """Adds `focus` and `hide`."""
     focus = "Blame frames whose function or path contains this, and leave out stacks without one. May be repeated."
     hide = "Pass the blame from frames whose function or path contains this to their callers. May be repeated."
-    command = click.option("--full-names", is_flag=True, help="Never shorten names, paths and source lines.")(command)
     command = click.option("--hide", metavar="TEXT", multiple=True, help=hide)(command)
     return click.option("--focus", metavar="TEXT", multiple=True, help=focus)(command)
 

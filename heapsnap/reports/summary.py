@@ -37,10 +37,11 @@ def summary(
     hide: Sequence[str] = (),
     max_lines: int = MAX_LINES,
     list_processes: bool = True,
+    blame: Blame | None = None,  # takes the place of focus and hide, for many summaries of one profile
 ) -> str:
     """Of one process, or by default of the whole run. Use `Style.of(stream)` to fit a terminal. No final newline."""
     process = process or profile.combined
-    parts = _Parts(profile, process, Blame(profile.stacks, focus=focus, hide=hide), style)
+    parts = _Parts(profile, process, blame or Blame(profile.stacks, focus=focus, hide=hide), style)
     ranks = spread(profile) if len(parts.members) > 1 else None
     head = [headline(profile, process, style), *parts.totals()]
     sections = [

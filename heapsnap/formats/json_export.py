@@ -1,0 +1,82 @@
+"""JSON for scripts: every process's timeline, and one snapshot's stacks. docs/charts-and-exports.md has the fields."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import BinaryIO
+
+from heapsnap.model import Frame, Process, Profile, Snapshot, StackTable, Usage
+from heapsnap.model.frame import UNKNOWN_FRAME
+from heapsnap.text import valid_unicode
+from heapsnap_ext.encoding import spell_stacks
+
+_AMOUNTS = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "stack_bytes", "mapped_bytes", "rss_bytes")
+
+
+def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO) -> None:
+    head = {
+        "format": "heapsnap",
+        "version": 1,
+        "time_unit": profile.time_unit,
+        "sample_bytes": profile.sample_bytes,
+        "pages_as_heap": profile.pages_as_heap,
+        "processes": [_process(each) for each in profile.processes],
+        "process": profile.processes.index(process) if process in profile.processes else None,
+        "timeline": [_snapshot(each) for each in process.snapshots],
+        "snapshot": _snapshot(snapshot),
+        "frames": [_frame(frame) for frame in (*profile.stacks.frames, UNKNOWN_FRAME)],
+    }
+    usage = snapshot.usage
+    rows = zip(frame_lists(profile.stacks, usage), usage.sizes, usage.counts, strict=True)
+    file.write(json.dumps(head).encode()[:-1] + b', "stacks": ')
+    write_array((b'{"frames": %s, "size_bytes": %d, "blocks": %d}' % row for row in rows), file)
+    file.write(b"}\n")
+
+
+def frame_lists(stacks: StackTable, usage: Usage) -> Iterator[bytes]:
+    """Each row's frame ids as a JSON array, outermost first. The empty stack has the id after the last frame's."""
+    words = [b"%d," % frame_id for frame_id in range(len(stacks.frames) + 1)]
+    return (b"[%s]" % path[:-1] for path in spell_stacks(stacks.parents, stacks.frame_ids, words, usage.stacks))
+
+
+def write_array(items: Iterable[bytes], file: BinaryIO) -> None:
+    """In pieces, as all the stacks of a profile, spelled out, can be many times its size."""
+    remaining, separator = iter(items), b""
+    file.write(b"[")
+    while piece := b",\n".join(islice(remaining, 4096)):
+        file.write(separator + piece)
+        separator = b",\n"
+    file.write(b"]")
+
+
+def _process(process: Process) -> dict[str, object]:
+    return {
+        "pid": process.pid,
+        "parent": process.parent,
+        "command": [valid_unicode(word) for word in process.command],
+        "host": valid_unicode(process.host),
+        "rank": process.rank,
+        "ending": process.ending._asdict(),
+        "peak": _snapshot(process.peak),
+        "peak_is_sampled": process.peak_is_sampled,
+        "peak_rss_bytes": process.peak_rss_bytes,
+        "allocated_bytes": process.allocated.total_bytes,
+        "allocations": process.allocated.total_count,
+        "notes": [valid_unicode(note) for note in process.notes],
+        "timeline": [_snapshot(snapshot) for snapshot in process.snapshots],
+    }
+
+
+def _snapshot(snapshot: Snapshot) -> dict[str, object]:
+    return {name: getattr(snapshot, name) for name in _AMOUNTS} | {"label": valid_unicode(snapshot.label)}
+
+
+def _frame(frame: Frame) -> dict[str, object]:
+    return {
+        "function": valid_unicode(frame.function),
+        "file": valid_unicode(frame.file),
+        "line": frame.line,
+        "module": valid_unicode(frame.module),
+        "address": frame.address,
+        "kind": frame.kind.name.lower(),
+    }

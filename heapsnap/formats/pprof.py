@@ -1,0 +1,66 @@
+"""pprof's gzipped protocol buffer, with the four sample types of Go's heap profiles.
+
+The numbers below are the fields of `profile.proto`, in the pprof repository.
+"""
+
+import gzip
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from heapsnap.model import Process, Profile, Snapshot
+from heapsnap.model.frame import UNKNOWN_FRAME
+from heapsnap.text import printable
+from heapsnap_ext.encoding import protobuf_field, spell_stacks, varints
+
+_SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
+_TIME_NANOS, _DURATION_NANOS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14
+_SAMPLE_LOCATIONS, _SAMPLE_VALUES, _LOCATION_LINE = 1, 2, 4
+_TYPES = {"alloc_objects": "count", "alloc_space": "bytes", "inuse_objects": "count", "inuse_space": "bytes"}
+
+
+def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO) -> None:
+    """In use are the blocks live in the snapshot; allocated are those of the process's whole life."""
+    with io.BufferedWriter(gzip.GzipFile("", "wb", 1, file, mtime=0), 1 << 20) as packed:
+        packed.writelines(_description(profile, process))
+        packed.writelines(_samples(profile, process, snapshot))
+
+
+def _numbers(fields: dict[int, int]) -> bytes:
+    return varints(*[part for number, value in fields.items() for part in (number << 3, value)])
+
+
+def _description(profile: Profile, process: Process) -> Iterator[bytes]:
+    strings = {"": 0}
+
+    def string(text: str) -> int:
+        return strings.setdefault(text, len(strings))
+
+    for name, unit in _TYPES.items():
+        yield protobuf_field(_SAMPLE_TYPE, _numbers({1: string(name), 2: string(unit)}))
+    # The first mapping names the program. It has functions, files and lines, so pprof looks for no binary.
+    command = process.command or profile.processes[0].command or ("",)
+    yield protobuf_field(_MAPPING, _numbers({1: 1, 5: string(command[0]), 7: 1, 8: 1, 9: 1, 10: 1}))
+    functions: dict[tuple[str, str], int] = {}
+    for location, frame in enumerate([*profile.stacks.frames, UNKNOWN_FRAME], 1):
+        function = functions.setdefault((frame.name, frame.file or frame.module), len(functions) + 1)
+        line = protobuf_field(_LOCATION_LINE, varints(1 << 3, function, 2 << 3, frame.line))
+        yield protobuf_field(_LOCATION, varints(1 << 3, location, 2 << 3, 1) + line)
+    for (name, path), function in functions.items():
+        yield protobuf_field(_FUNCTION, _numbers({1: function, 2: string(name), 4: string(path)}))
+    yield _numbers({_TIME_NANOS: profile.started_unix_ns, _DURATION_NANOS: process.end.elapsed_ns or 0})
+    yield _numbers({_DEFAULT_SAMPLE_TYPE: string("inuse_space")})
+    yield from (_numbers({_COMMENT: string(note)}) for note in process.notes)
+    yield from (protobuf_field(_STRING, printable(text).encode()) for text in strings)
+
+
+def _samples(profile: Profile, process: Process, snapshot: Snapshot) -> Iterator[bytes]:
+    """pprof sums the samples of one stack, so its live and its allocated figures can stand apart."""
+    stacks = profile.stacks
+    ids = [varints(location) for location in range(1, len(stacks.frames) + 2)]
+    for usage, is_live in (snapshot.usage, True), (process.allocated, False):
+        paths = spell_stacks(stacks.parents, stacks.frame_ids, ids, usage.stacks, innermost_first=True)
+        for path, size, count in zip(paths, usage.sizes, usage.counts, strict=True):
+            values = b"\0\0" + varints(count, size) if is_live else varints(count, size) + b"\0\0"
+            sample = protobuf_field(_SAMPLE_LOCATIONS, path) + protobuf_field(_SAMPLE_VALUES, values)
+            yield protobuf_field(_SAMPLE, sample)
