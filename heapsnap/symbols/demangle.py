@@ -8,10 +8,8 @@ from functools import cache
 import pycxxfilt
 
 # Compilers rename the copies and pieces that they make of a function. Each is still that function.
-_CLONE_SUFFIX = re.compile(
-    r"(\.(cold|part|isra|constprop|lto_priv|localalias|llvm|__uniq|specialized|__part)(\.\d+)*)+$"
-)
-_RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E$")
+_CLONE_SUFFIX = re.compile(r"(\.(cold|part|isra|constprop|lto_priv|localalias|llvm|__uniq|specialized)(\.\d+)*)+$")
+_RUST_LEGACY = re.compile(r"(_ZN.*)17h[0-9a-f]{16}E(\.\d+)*$")
 _RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 _RUST_ESCAPE = re.compile(rf"\$(?:({'|'.join(_RUST_ESCAPES)})|u([0-9a-f]{{2,5}}))\$")
 
@@ -21,9 +19,9 @@ def demangle(symbol: str) -> str:
     name = _CLONE_SUFFIX.sub("", symbol) if "." in symbol else symbol
     try:
         if name.startswith("_R"):
-            return pycxxfilt.rust_demangle(name) or name
-        if _RUST_LEGACY.match(name):
-            return _unescape_rust(pycxxfilt.itanium_demangle(name[:-20] + "E") or name)
+            return pycxxfilt.rust_demangle(name.partition(".")[0]) or name
+        if legacy := _RUST_LEGACY.match(name):
+            return _unescape_rust(pycxxfilt.itanium_demangle(legacy[1] + "E") or name)
         if name.startswith("_Z"):
             # libstdc++ spells names as Valgrind does, but gives up on very long ones.
             return _gnu_demangler()(name) or pycxxfilt.itanium_demangle(name) or name
