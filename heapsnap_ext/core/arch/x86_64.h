@@ -1,0 +1,22 @@
+// x86-64; see arch.h.
+#pragma once
+
+enum { ARCH_HAS_UNWINDER = 1, ARCH_HAS_CYCLES = 1, DWARF_FP = 6, DWARF_SP = 7 };
+
+static inline uintptr_t arch_code_address(uintptr_t return_address) { return return_address; }
+
+static inline void arch_relax(void) { __builtin_ia32_pause(); }
+
+// The fence keeps the counter from being read before the loads by which the program synchronised.
+static inline uint64_t arch_cycles(void) {
+    uint32_t low, high;
+    __asm__ volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
+    return (uint64_t)high << 32 | low;
+}
+
+// Reading and then writing an untouched page would fault twice.
+static inline uint32_t arch_load_for_writing(uint32_t *word) {
+    uint32_t value = 0;
+    __asm__("xaddl %0, %1" : "+r"(value), "+m"(*word));
+    return value;
+}

@@ -1,0 +1,126 @@
+// See blocks.h.
+#include "blocks.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "lock.h"
+#include "memory.h"
+#include "session.h"
+
+enum { HASHED_SIZE_BITS = 40, SAMPLE_BITS = 2, LEAF_BYTES = sizeof(uint32_t) << LEAF_BITS };
+
+unsigned malloc_granule_bits = GRANULE_BITS;
+PER_SESSION struct table shadow_leaves; // written under `lock`
+
+// The filter outlives sessions, as a sampling hook reads it without joining one.
+uint8_t hashed_filter[1 << FILTER_BITS];
+static bool filter_is_used;
+
+static PER_SESSION struct lock lock;
+static PER_SESSION struct table hashed_blocks; // read and written under `lock`
+
+void blocks_clear_filter(void) {
+    if (filter_is_used)
+        memset(hashed_filter, 0, sizeof hashed_filter);
+    filter_is_used = false;
+}
+
+static uint32_t *make_slot(enum domain domain, uintptr_t address) {
+    uint32_t *slot = find_slot(domain, address);
+    if (slot || !lock_take(&lock))
+        return slot;
+    void *leaf = find_slot(domain, address) ? NULL : memory_map(LEAF_BYTES);
+    if (leaf) {
+        // A forked child starts empty, and its parent should not pay to copy on write.
+        SYSCALL(madvise, leaf, LEAF_BYTES, MADV_WIPEONFORK);
+        SYSCALL(madvise, leaf, LEAF_BYTES, MADV_NOHUGEPAGE);
+        table_set(&shadow_leaves, leaf_key(domain, address), (uintptr_t)leaf);
+    }
+    lock_release(&lock);
+    return find_slot(domain, address);
+}
+
+static uintptr_t granule_bytes(enum domain domain) { return (uintptr_t)1 << granule_bits(domain); }
+
+static struct block take_shadowed(enum domain domain, uintptr_t address) {
+    uint32_t *slot = find_slot(domain, address), value = slot ? *slot : 0;
+    if (!value || (value & SIZE_MASK) == SLOT_CONTINUATION)
+        return (struct block){0};
+    struct block block = {.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+    *slot = 0;
+    if (block.size_bytes == SLOT_CONTINUED && (slot = find_slot(domain, address + granule_bytes(domain)))) {
+        block.size_bytes = *slot >> SIZE_BITS;
+        *slot = 0;
+    }
+    return block;
+}
+
+static struct block evict(enum domain domain, uintptr_t address, uint32_t *slot) {
+    uint32_t value = arch_load_for_writing(slot);
+    if (!value)
+        return (struct block){0};
+    return take_shadowed(domain, (value & SIZE_MASK) == SLOT_CONTINUATION ? address - granule_bytes(domain) : address);
+}
+
+static bool put_shadowed(enum domain domain, uintptr_t address, struct block block, struct block stale[MOST_STALE]) {
+    bool is_continued = block.size_bytes >= SLOT_CONTINUATION;
+    uintptr_t next_address = address + granule_bytes(domain);
+    uint32_t *slot = make_slot(domain, address), *next = is_continued ? make_slot(domain, next_address) : slot;
+    if (!slot || !next)
+        return false;
+    stale[0] = evict(domain, address, slot);
+    if (is_continued) {
+        stale[1] = evict(domain, next_address, next);
+        *next = block.size_bytes << SIZE_BITS | SLOT_CONTINUATION;
+    }
+    *slot = block.stack << SIZE_BITS | (is_continued ? SLOT_CONTINUED : block.size_bytes);
+    return true;
+}
+
+static uint64_t hashed_key(enum domain domain, uintptr_t address) { return address << 2 | domain; }
+
+// A count that reaches its highest value stays there.
+static void adjust_filter(uintptr_t address, int change) {
+    uint8_t *count = filter_count(address);
+    filter_is_used = true;
+    if (*count != UINT8_MAX)
+        STORE(*count, *count + change);
+}
+
+static struct block remove_hashed(enum domain domain, uintptr_t address) {
+    uint64_t value = table_remove(&hashed_blocks, hashed_key(domain, address));
+    if (value)
+        adjust_filter(address, -1);
+    return (struct block){.stack = value >> (HASHED_SIZE_BITS + SAMPLE_BITS),
+                          .samples = value >> HASHED_SIZE_BITS & ((1 << SAMPLE_BITS) - 1),
+                          .size_bytes = value & ((1ULL << HASHED_SIZE_BITS) - 1)};
+}
+
+static bool put_hashed(enum domain domain, uintptr_t address, struct block block, struct block *stale) {
+    if (block.size_bytes >> HASHED_SIZE_BITS || !lock_take(&lock))
+        return false;
+    *stale = remove_hashed(domain, address);
+    uint64_t value = ((uint64_t)block.stack << SAMPLE_BITS | block.samples) << HASHED_SIZE_BITS | block.size_bytes;
+    bool is_stored = table_set(&hashed_blocks, hashed_key(domain, address), value);
+    if (is_stored)
+        adjust_filter(address, 1);
+    lock_release(&lock);
+    return is_stored;
+}
+
+bool blocks_put(enum domain domain, uintptr_t address, struct block block, struct block stale[MOST_STALE]) {
+    stale[0] = stale[1] = (struct block){0};
+    // A shadow needs much address space at once, so under a limit the hash table may still have room.
+    bool is_sparse = block.size_bytes >= HASHED_FROM_BYTES || session.config.sample_bytes;
+    return (!is_sparse && put_shadowed(domain, address, block, stale)) || put_hashed(domain, address, block, stale);
+}
+
+struct block blocks_take_slowly(enum domain domain, uintptr_t address) {
+    struct block block = take_shadowed(domain, address);
+    if (block.stack || !may_be_hashed(address) || !lock_take(&lock))
+        return block;
+    block = remove_hashed(domain, address);
+    lock_release(&lock);
+    return block;
+}

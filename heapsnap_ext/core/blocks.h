@@ -1,0 +1,68 @@
+// Remembers each live block's stack and size, by its address.
+//
+// Most blocks have a 32-bit slot in a shadow of the address space. It shares the allocator's locality and needs
+// no lock, as only a block's owner touches its slot. Large and sampled blocks are too sparse for that, and are hashed.
+#pragma once
+
+#include "arch/arch.h"
+#include "state.h"
+#include "table.h"
+
+// Allocators may nest, and then hand out the same address.
+enum domain { DOMAIN_MALLOC, DOMAIN_PYTHON, DOMAIN_POOL };
+
+struct block {
+    uint32_t stack;   // HS_STACK_NONE if there is no block
+    uint32_t samples; // 0 if it stands only for itself
+    uint64_t size_bytes;
+};
+
+// A slot is `stack << SIZE_BITS | size`. A size that does not fit continues in the next slot, which the block covers.
+enum { SIZE_BITS = 32 - HS_STACK_BITS, SIZE_MASK = (1 << SIZE_BITS) - 1 };
+enum { SLOT_CONTINUED = SIZE_MASK, SLOT_CONTINUATION = SIZE_MASK - 1 };
+enum { LEAF_BITS = 19, GRANULE_BITS = 4, HASHED_FROM_BYTES = 128 << 10, FILTER_BITS = 17 };
+
+extern struct table shadow_leaves;
+extern unsigned malloc_granule_bits;            // no two of malloc's blocks start within one granule
+extern uint8_t hashed_filter[1 << FILTER_BITS]; // counts hashed blocks, so that most frees need no lock
+
+HOT unsigned granule_bits(enum domain domain) { return domain == DOMAIN_MALLOC ? malloc_granule_bits : GRANULE_BITS; }
+
+// Blocks that are not aligned to 16 bytes get shadows of their own.
+HOT uint64_t leaf_key(enum domain domain, uintptr_t address) {
+    return address >> (granule_bits(domain) + LEAF_BITS) << 8 | (domain + 1) << 4 | (address & 15);
+}
+
+HOT uint32_t *find_slot(enum domain domain, uintptr_t address) {
+    uint32_t *leaf = (uint32_t *)table_find(&shadow_leaves, leaf_key(domain, address));
+    return leaf ? leaf + (address >> granule_bits(domain) & ((1 << LEAF_BITS) - 1)) : NULL;
+}
+
+HOT uint8_t *filter_count(uintptr_t address) { return &hashed_filter[address * 0x9e3779b97f4a7c15 >> (64 - FILTER_BITS)]; }
+HOT bool may_be_hashed(uintptr_t address) { return LOAD(*filter_count(address)); }
+
+// Handles the common case: a small block whose slot exists and is empty.
+HOT bool blocks_put_quickly(enum domain domain, uintptr_t address, uint32_t stack, uint64_t size_bytes) {
+    uint32_t *slot = find_slot(domain, address);
+    if (UNLIKELY(!slot || size_bytes >= SLOT_CONTINUATION || arch_load_for_writing(slot)))
+        return false;
+    *slot = stack << SIZE_BITS | size_bytes;
+    return true;
+}
+
+// False if there is no memory. Blocks that were in the way, whose frees were not seen, go to `stale`.
+enum { MOST_STALE = 2 };
+bool blocks_put(enum domain domain, uintptr_t address, struct block block, struct block stale[MOST_STALE]);
+
+struct block blocks_take_slowly(enum domain domain, uintptr_t address);
+
+HOT struct block blocks_take(enum domain domain, uintptr_t address) {
+    uint32_t *slot = find_slot(domain, address), value = slot ? *slot : 0;
+    if (UNLIKELY(!value || (value & SIZE_MASK) >= SLOT_CONTINUATION))
+        return value || may_be_hashed(address) ? blocks_take_slowly(domain, address) : (struct block){0};
+    *slot = 0;
+    return (struct block){.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+}
+
+// For the start of a session.
+void blocks_clear_filter(void);

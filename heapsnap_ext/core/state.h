@@ -1,0 +1,197 @@
+// The layout of a process's state file, which the core writes and the collector reads.
+//
+// The file is sparse. It holds a header and, at offsets that the header names, regions that grow in place.
+// Whenever the process dies, every count in the header covers only data that is whole.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Change the digit with any change to this file: `heapsnap recover` may meet another release's state.
+#define HS_MAGIC 0x3165746174737368ULL // "hsstate1"
+#define HS_STATE_VARIABLE "HEAPSNAP_STATE"
+#define HS_CONFIG_FILE "config"
+#define HS_EXECS_FILE "execs"
+
+enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048 };
+
+struct hs_config {
+    uint64_t magic;
+    uint64_t sample_bytes; // 0 records every allocation
+    uint32_t depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes;
+    int32_t supervisor_pid;
+    bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc;
+    bool cycles_are_synchronised;
+    char skip_patterns[HS_SKIP_BYTES]; // each ends with a zero byte, and an empty one ends the list
+};
+
+// Frames and stacks that need no definition. The others are numbered as they are defined.
+enum { HS_FRAME_HIDDEN, HS_FRAME_CUT, HS_FRAME_UNKNOWN, HS_FRAME_IMPORT, HS_FRAME_INTERPRETER, HS_FIRST_FRAME };
+enum { HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK };
+
+// The definitions region is a log of 32-bit words. A record opens with `type | payload_bytes << 8`,
+// and its payload is padded to a whole word. Modules and functions, the owners of frames, share one numbering from 1.
+enum hs_definition {
+    HS_DEFINE_STACK,    // hs_stack_record, then frames, outermost first
+    HS_DEFINE_FRAME,    // hs_frame_record
+    HS_DEFINE_MODULE,   // hs_module_record, then the path
+    HS_DEFINE_FUNCTION, // the name's length in bytes as a word, then the name and the file, in UTF-8
+    HS_DEFINE_LABEL,    // a named snapshot's text; numbered from 1
+    HS_DEFINE_COMMAND,  // arguments, each ending with a zero byte
+    HS_DEFINE_CHILD,    // hs_child_record
+};
+
+struct hs_stack_record {
+    uint32_t base, shared; // it starts with the `shared` outermost frames of the stack `base`
+};
+
+struct hs_frame_record {
+    uint32_t owner, place; // the place is an address in a module, or a line in a function's file
+};
+
+struct hs_module_record {
+    uint64_t size_bytes, mtime_ns, first_address; // places count from `first_address`
+    uint8_t build_id_bytes, build_id[39];
+};
+
+struct hs_child_record {
+    uint64_t reaped_ns;
+    int32_t pid, wait_status;
+};
+
+enum hs_event_kind {
+    HS_EVENT_BLOCK,
+    HS_EVENT_RESIZED, // the old block of a realloc; published together with the new one
+    HS_EVENT_STACKS,  // a change in a thread's stack use
+};
+
+// Amounts are negative for a free.
+struct hs_event {
+    uint64_t stamp;
+    int64_t size_bytes;
+    int32_t extra_bytes, blocks;
+    uint32_t stack, kind;
+};
+
+struct hs_ring {
+    _Alignas(64) uint64_t head; // its thread writes it, after the events
+    _Alignas(64) uint64_t tail; // the holder of the ledger's lock writes it
+    _Alignas(64) struct hs_event events[HS_RING_EVENTS];
+};
+
+struct hs_amount {
+    int64_t size_bytes, blocks;
+};
+
+struct hs_counter {
+    struct hs_amount live, allocated;
+    struct hs_amount at_peak; // valid if `peak_epoch` is the ledger's; otherwise `live` has not changed since the peak
+    uint64_t peak_epoch;
+    uint32_t segment; // the last segment that has this stack's opening amount in the history
+    uint32_t mark;    // scratch for thinning
+};
+
+// Segment N runs from snapshot N to the next. A stack's amount at a snapshot is that of its
+// first entry from that segment on, or its live amount if it has none. Stack 0 marks an entry being moved.
+struct hs_history_entry {
+    uint32_t stack, segment;
+    struct hs_amount opening;
+};
+
+struct hs_totals {
+    int64_t time, heap_bytes, extra_bytes, stack_bytes;
+};
+
+// What the operating system last said.
+struct hs_readings {
+    int64_t clock_ns, rss_bytes, mapped_bytes;
+};
+
+struct hs_snapshot {
+    uint32_t segment; // 0 marks a snapshot being moved
+    uint32_t label;
+    struct hs_totals totals;
+    struct hs_readings readings;
+};
+
+// Only the holder of the ledger's lock writes it.
+struct hs_ledger {
+    struct hs_totals totals;
+    struct {
+        struct hs_totals totals;
+        struct hs_amount live, allocated;
+        uint64_t position; // which event was about to be applied; see ledger.c
+        uint32_t stack;
+    } undo;
+    int64_t resized_bytes; // the old block's, between the halves of a realloc
+    int64_t peak_total_bytes, next_snapshot_time, interval, start_ns;
+    uint64_t peak_epoch, history_count, segment_start;
+    uint32_t segment, snapshot_count, periodic_limit, thinning_mark;
+    bool by_wall_time;
+    struct hs_readings readings;
+    struct hs_snapshot peak;
+};
+
+struct hs_range {
+    uint64_t start, end, site;
+};
+
+// The resident amounts are written by whoever looks: the core or the supervisor.
+struct hs_site {
+    uint64_t stack;
+    int64_t reserved_bytes, peak_reserved_bytes, resident_bytes, peak_resident_bytes;
+};
+
+enum hs_region {
+    HS_DEFINITIONS,
+    HS_COUNTERS,
+    HS_HISTORY,
+    HS_SNAPSHOTS,
+    HS_RANGES,
+    HS_SITES,
+    HS_RINGS,
+    HS_REGION_COUNT,
+};
+
+enum hs_ending { HS_NOT_ENDED, HS_EXITED, HS_EXECED };
+enum hs_stop { HS_NOT_STOPPED, HS_STOP_ASKED, HS_STOP_PYTHON_ENDED, HS_STOP_NO_ROOM, HS_STOP_STUCK };
+enum hs_verdict { HS_VERDICT_PENDING, HS_VERDICT_COUNT, HS_VERDICT_LOOK_AT_CALLER, HS_VERDICT_IGNORE };
+
+enum hs_flag {
+    HS_OWN_MALLOC = 1,     // the executable defines malloc, so calls to it are not seen
+    HS_UNKNOWN_PYTHON = 2, // an interpreter whose frames the core cannot read
+    HS_TOO_MANY_STACKS = 4,
+    HS_UNANSWERED = 8, // the supervisor gave no verdict in time
+    HS_FORKED = 16,    // this image began with a fork, not an exec
+};
+
+struct hs_failure {
+    uint64_t stack, size_bytes;
+};
+
+struct hs_header {
+    uint64_t magic; // written last
+    uint64_t region_offsets[HS_REGION_COUNT + 1], ring_stride_bytes;
+    int32_t pid, parent_pid;
+
+    uint64_t definition_words; // under the definitions' lock
+    uint32_t stack_count;      // the same
+    uint32_t ring_count;       // under the ledger's lock
+    uint32_t range_count, site_count; // under the mappings' lock
+    int64_t mapped_bytes;             // the same
+
+    // Any thread writes these.
+    uint32_t flags, ending, exit_status, stop_reason;
+    int64_t end_ns, stop_ns, peak_rss_bytes; // the supervisor also raises the last
+    uint64_t lost_blocks, failure_count;
+    struct hs_failure failures[HS_KEPT_FAILURES];
+
+    // The supervisor or a live reader writes these.
+    int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger
+    uint32_t detached;     // no one will read this file again
+    uint32_t verdict;      // on `question`, which the core writes: a frame, or 0
+    uint32_t question;
+
+    _Alignas(64) uint64_t batch_sequence; // odd while the ledger changes
+    struct hs_ledger ledger;
+};

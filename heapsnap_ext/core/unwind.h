@@ -1,0 +1,37 @@
+// Walks a native stack, reusing the outer part of the thread's previous walk.
+#pragma once
+
+#include "arch/arch.h"
+#include "cfi.h"
+#include "stacks.h"
+
+enum { READABLE_PAGES = 64 };
+
+struct native_level {
+    uintptr_t pc, sp, fp;
+    union rule rule;
+    uint32_t check_count; // the checks that prove this level's callers unchanged
+    uint32_t path_length; // with this level's frame
+    bool needs_fp;        // its callers are found through this value of fp
+};
+
+// A word of the stack that the walk depended on.
+struct stack_check {
+    const uintptr_t *address;
+    uintptr_t value;
+};
+
+struct native_walker {
+    struct native_level *levels; // outermost first
+    struct native_level *fresh;  // innermost first: scratch for the levels that differ from the previous walk's
+    struct stack_check *checks;
+    uint32_t level_count, reusable_count, capacity, generation;
+    bool is_cut;
+    struct path path;
+    uintptr_t readable_pages[READABLE_PAGES];
+};
+
+size_t native_walker_bytes(uint32_t capacity);
+void native_walker_init(struct native_walker *walker, void *memory, uint32_t capacity);
+// Leaves the stack in `levels` and `path`.
+void native_walk(struct native_walker *walker, const struct caller *caller);
