@@ -61,14 +61,13 @@ cdef class TreeParser:
         self.label_ids, self.labels = {}, {}
 
     def parse(self, size_t offset):
-        child_counts, sizes, label_ids = array.array("I"), array.array("q"), array.array("q")
-        cdef array.array counted = child_counts
+        cdef array.array child_counts = array.array("I"), sizes = array.array("q"), label_ids = array.array("q")
         cdef OpenNode *path = <OpenNode *><char *>self.open_nodes
         cdef const char *start = self.data
         cdef const char *cursor
         cdef const char *line_end
         cdef size_t length = len(self.data)
-        cdef Py_ssize_t depth, top = -1
+        cdef Py_ssize_t depth, top = -1, count = 0
         cdef int64_t children, size_bytes
         while offset < length:
             cursor = start + offset
@@ -98,7 +97,7 @@ cdef class TreeParser:
                 raise TreeError(offset, f"the tree is deeper than the {self.max_depth:,} levels that heapsnap reads")
             self.check_whole(path, depth, top)
             if depth:
-                counted.data.as_uints[path[depth - 1].index] += 1
+                child_counts.data.as_uints[path[depth - 1].index] += 1
                 path[depth - 1].unseen_children -= 1
                 path[depth - 1].unseen_bytes = max(path[depth - 1].unseen_bytes - size_bytes, -1)
                 if self.trust_counts and path[depth - 1].unseen_children < 0:
@@ -106,10 +105,14 @@ cdef class TreeParser:
                 if self.trust_counts and path[depth - 1].unseen_bytes < 0:
                     raise TreeError(offset, "this tree node and its siblings hold more bytes than their parent")
             top = depth
-            path[top] = OpenNode(len(counted), offset, children, size_bytes)
-            child_counts.append(0)
-            sizes.append(size_bytes)
-            label_ids.append(self.label_id(cursor[: line_end - cursor]))
+            path[top] = OpenNode(count, offset, children, size_bytes)
+            array.resize_smart(child_counts, count + 1)
+            array.resize_smart(sizes, count + 1)
+            array.resize_smart(label_ids, count + 1)
+            child_counts.data.as_uints[count] = 0
+            sizes.data.as_longlongs[count] = size_bytes
+            label_ids.data.as_longlongs[count] = self.label_id(cursor[: line_end - cursor])
+            count += 1
             offset = line_end + 1 - start
         try:
             if top < 0:

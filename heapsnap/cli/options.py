@@ -66,8 +66,12 @@ output_option = click.option(
 
 
 def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
+    return with_alloc_fns(formats.parse(*read_file(file), file), alloc_fns)
+
+
+def read_file(file: str) -> tuple[Kind, bytes]:
     gc.disable()  # a profile is many objects with no cycles, which the collector would only scan again and again
-    return with_alloc_fns(formats.load(file), alloc_fns)
+    return formats.read_file(file)
 
 
 def with_alloc_fns(profile: Profile, alloc_fns: Sequence[str]) -> Profile:

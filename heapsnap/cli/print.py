@@ -101,7 +101,7 @@ def _as_massif(
 ) -> MassifFile:
     from heapsnap.formats import massif_export, massif_import, massif_parser
 
-    kind, data = formats.read_file(file)
+    kind, data = options.read_file(file)
     if kind == "massif" and not (process or alloc_fns):
         with formats.enough_memory(file):
             massif = massif_parser.parse(data, file)

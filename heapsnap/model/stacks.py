@@ -66,5 +66,9 @@ class StackTableBuilder:
 
         `replacements` gives, for each of the table's frames, the frames (none, or outermost first) to put in its place.
         """
-        chains = ((frame,) for frame in table.frames) if replacements is None else replacements
-        return self.tree.graft(table.parents, table.frame_ids, [[*map(self.frame_id, chain)] for chain in chains])
+        if replacements is None:
+            known = self._frame_ids.get  # a merge meets the same frames in every profile
+            chains = [[known(frame) or self.frame_id(frame)] for frame in table.frames]
+        else:
+            chains = [[*map(self.frame_id, chain)] for chain in replacements]
+        return self.tree.graft(table.parents, table.frame_ids, chains)
