@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 SOURCES := pyproject.toml setup.py $(shell find heapsnap_ext -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: demo test lint perf clean
+.PHONY: demo test test-install lint perf clean
 
 demo: $(VENV)/built
 	mkdir -p build
@@ -15,6 +15,9 @@ demo: $(VENV)/built
 
 test: $(VENV)/extra-test
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
+
+test-install: $(VENV)/extra-test
+	$(BIN)/python -m pytest -n auto tests/installs.py
 
 lint: $(VENV)/extra-test
 	$(BIN)/ruff check .
@@ -34,8 +37,10 @@ $(BIN)/python:
 
 $(VENV)/built: $(SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q heapsnap
 	touch $@
 
 $(VENV)/extra-%: $(SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m compileall -q heapsnap
 	touch $@ $(VENV)/built

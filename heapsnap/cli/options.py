@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
@@ -15,6 +17,7 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.formats.files import DEFAULT_NAME, check_report_destination, replace_atomically
 from heapsnap.formats.signatures import Kind
 from heapsnap.text import printable
+from heapsnap_ext.own_heap import expect_large_arrays
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
@@ -70,8 +73,16 @@ def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
 
 
 def read_file(file: str) -> tuple[Kind, bytes]:
-    gc.disable()  # a profile is many objects with no cycles, which the collector would only scan again and again
+    _tune_memory()
     return formats.read_file(file)
+
+
+@cache
+def _tune_memory() -> None:
+    # A profile is many objects with no cycles, which the collector would only scan again and again, and at exit.
+    gc.disable()
+    atexit.register(gc.freeze)
+    expect_large_arrays()
 
 
 def with_alloc_fns(profile: Profile, alloc_fns: Sequence[str]) -> Profile:

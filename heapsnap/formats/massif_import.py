@@ -13,7 +13,7 @@ from heapsnap_ext.massif_trees import StackFinder
 
 BELOW_THRESHOLD_FRAME = Frame("[below Massif's threshold]", kind=FrameKind.MARKER)
 _FIXED_FRAMES = {frame.function: frame for frame in (CUT_FRAME, IMPORT_FRAME, UNKNOWN_FRAME, BELOW_THRESHOLD_FRAME)}
-_SMALL_PLACES = re.compile(r"in \d+ places?, (?:all )?below massif's threshold", re.IGNORECASE)
+_SMALL_PLACES = re.compile(r"in \d+ places?, (?:all )?below massif.s threshold", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:0x([0-9a-f]{1,16}): ?)?", re.IGNORECASE)
 _LINE = re.compile(r":(\d{1,10})\)\Z")
 _PEAK_INACCURACY = 1.01  # Massif's default: it marks a new peak only when the heap has grown by 1%

@@ -1,0 +1,60 @@
+"""Installs heapsnap as users do, and runs it outside the checkout.
+
+Each test compiles everything and needs the package index, so they run with `make test-install`, not `make test`.
+"""
+
+import shutil
+import sys
+
+import pytest
+from support import ROOT, compile_text, require, run
+
+PROGRAM = "#include <stdlib.h>\nvoid *volatile kept;\nint main(void) { kept = malloc(123456); return 0; }\n"
+SLOW_S = 900
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A repository of the files that git tracks, as they are now, and so with nothing built."""
+    folder = tmp_path / "checkout"
+    for name in run(require("git"), "ls-files", "-z", cwd=ROOT).stdout.split("\0")[:-1]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in ["init"], ["add", "."], [*identity, "commit", "--message=test"]:
+        run("git", *arguments, cwd=folder)
+    return folder
+
+
+def wheel_from_sdist(checkout):
+    run(sys.executable, "-m", "build", checkout, timeout=SLOW_S)  # builds the sdist, and then the wheel from that
+    (wheel,) = checkout.glob("dist/*.whl")
+    return wheel
+
+
+def git_url(checkout):
+    return f"git+{checkout.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
+def test_an_installed_heapsnap_records_and_reports(source, checkout, tmp_path):
+    scripts = tmp_path / "venv/bin"
+    run(sys.executable, "-m", "venv", scripts.parent)
+    run(scripts / "pip", "install", source(checkout), timeout=SLOW_S)
+    shutil.rmtree(checkout)
+
+    def installed(*arguments):
+        return run(scripts / "heapsnap", *arguments, cwd=tmp_path).stdout
+
+    installed("run", compile_text(PROGRAM, tmp_path / "keep.c"))
+    assert installed("export").endswith("keep.c:3) 123456\n")
+    assert "keep.c:3" in installed("print")
+    assert "<script" in installed("html", "-o", "-")
+    installed("plot", "-o", "heap.svg")
+    assert "<svg" in (tmp_path / "heap.svg").read_text()
+    assert (tmp_path / installed("--include-dir").strip() / "heapsnap.h").is_file()
+
+    (tmp_path / "keep.py").write_text("kept = bytearray(50 << 20)\n")
+    for tracer in [], ["--tracer=tracemalloc"]:
+        installed("run", *tracer, scripts / "python", "keep.py")
+        assert "keep.py:1" in installed("top", "--limit=1")
