@@ -20,7 +20,9 @@ cdef struct Track:
     double passing  # the integral of level - floor
 
 
-def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_t group_limit, int64_t min_count):
+def find_rises(
+    list changes, list positions, const uint32_t[::1] groups, uint32_t group_limit, int64_t min_count, int64_t min_bytes
+):
     cdef Usage change
     cdef Py_ssize_t row
     cdef uint32_t stack, group
@@ -43,7 +45,7 @@ def find_rises(list changes, list positions, const uint32_t[::1] groups, uint32_
         found = []
         for group in range(1, group_limit):
             track = &tracks[group]
-            if track.count >= min_count:
+            if track.count >= min_count and gradual_bytes(track) >= min_bytes:
                 found.append(
                     (group, gradual_bytes(track), track.passing, track.first, track.last, track.longest_wait)
                 )

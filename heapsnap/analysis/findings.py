@@ -36,10 +36,10 @@ def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
     large = [process for process in processes if process.peak.heap_bytes >= _LEAK_BYTES]
     found = [
         growth
-        for growth in find_growth(blame, large)
+        for growth in find_growth(blame, large, _LEAK_BYTES)
         if growth.trend >= Trend.FREED_AT_EXIT
         and growth.span >= _LEAK_SPAN
-        and growth.growth_bytes >= max(_LEAK_BYTES, _LEAK_SHARE * growth.process.peak.heap_bytes)
+        and growth.growth_bytes >= _LEAK_SHARE * growth.process.peak.heap_bytes
         and blame.site(growth.group) != IMPORTS
     ]
     return [growth for growth in found if growth.trend == found[0].trend]

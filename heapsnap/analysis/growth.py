@@ -41,12 +41,15 @@ class Growth(NamedTuple):
         return self.trend, self.growth_bytes * min(2 * self.span, 1) ** 2
 
 
-def find_growth(blame: Blame, processes: Iterable[Process]) -> list[Growth]:
-    """The groups that rose again and again, likeliest leak first. An image that ended by exec leaked nothing."""
+def find_growth(blame: Blame, processes: Iterable[Process], min_bytes: int = 0) -> list[Growth]:
+    """The groups that rose again and again, likeliest leak first. An image that ended by exec leaked nothing.
+
+    `min_bytes` applies within each process.
+    """
     by_group: dict[int, list[Growth]] = {}
     for process in processes:
         if process.ending.kind != EndingKind.EXEC:
-            for growth in _growth_in(blame, process):
+            for growth in _growth_in(blame, process, min_bytes):
                 by_group.setdefault(growth.group, []).append(growth)
     summed = []
     for parts in by_group.values():
@@ -81,9 +84,9 @@ def positions(snapshots: Sequence[Snapshot]) -> list[float]:
     return [(share + (time - times[0]) / (times[-1] - times[0])) / 2 for share, time in zip(shares, times, strict=True)]
 
 
-def _growth_in(blame: Blame, process: Process) -> Iterable[Growth]:
+def _growth_in(blame: Blame, process: Process, min_bytes: int) -> Iterable[Growth]:
     snapshots = [snapshot for snapshot in process.snapshots if snapshot.has_tree]
-    found = _growth_until(blame, process, snapshots)
+    found = _growth_until(blame, process, snapshots, min_bytes)
     if snapshots and not process.end.has_tree:  # Massif's last tree is rarely at the end
         freed_bytes = snapshots[-1].heap_bytes - process.end.heap_bytes
         for group, growth in found.items():
@@ -92,7 +95,7 @@ def _growth_in(blame: Blame, process: Process) -> Iterable[Growth]:
     clean_up = _start_of_clean_up(process, snapshots)
     if clean_up < len(snapshots):
         left = {group: size_bytes for group, size_bytes, _ in blame.totals(snapshots[-1].usage)}
-        for group, growth in _growth_until(blame, process, snapshots[:clean_up]).items():
+        for group, growth in _growth_until(blame, process, snapshots[:clean_up], min_bytes).items():
             if growth.trend == Trend.GROWING and 2 * left.get(group, 0) < growth.growth_bytes:
                 found[group] = growth._replace(trend=Trend.FREED_AT_EXIT)
             elif growth.trend == Trend.GROWING and process.end.has_tree:  # the clean-up only looks like a pause
@@ -100,11 +103,11 @@ def _growth_in(blame: Blame, process: Process) -> Iterable[Growth]:
     return found.values()
 
 
-def _growth_until(blame: Blame, process: Process, snapshots: list[Snapshot]) -> dict[int, Growth]:
+def _growth_until(blame: Blame, process: Process, snapshots: list[Snapshot], min_bytes: int) -> dict[int, Growth]:
     changes = [snapshot.changes for snapshot in snapshots if snapshot.changes is not None]
     found = {}
     for group, growth_bytes, passing_bytes, first, last, longest_wait in find_rises(
-        changes, positions(snapshots), blame.groups, blame.group_limit, _MIN_RISES
+        changes, positions(snapshots), blame.groups, blame.group_limit, _MIN_RISES, min_bytes
     ):
         if last - first >= _MIN_SPAN and growth_bytes > _NOISE_FACTOR * passing_bytes:
             # A container that doubles waits twice as long for each rise as for the one before.

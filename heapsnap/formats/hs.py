@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, BinaryIO, get_args
 
 from heapsnap.errors import HeapsnapError
@@ -137,7 +137,8 @@ def read(data: bytes, name: str) -> Profile:
 
 def _decode_stacks(archive: Archive, columns: Any) -> StackTable:
     *plain, kinds = (_all(columns[name], kind) for name, kind in _FRAME_FIELDS.items())
-    frames = list(map(Frame._make, zip(*plain, map(list(FrameKind).__getitem__, kinds), strict=True)))
+    fields = zip(*plain, map(list(FrameKind).__getitem__, kinds), strict=True)
+    frames = list(map(tuple.__new__, repeat(Frame), fields))  # as Frame._make, without a Python call for each
     return StackTable(frames, archive.column("stack-parents.steps"), archive.column("stack-frames.u32"))
 
 
