@@ -73,12 +73,12 @@ def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
 
 
 def read_file(file: str) -> tuple[Kind, bytes]:
-    _tune_memory()
+    tune_memory()
     return formats.read_file(file)
 
 
 @cache
-def _tune_memory() -> None:
+def tune_memory() -> None:
     # A profile is many objects with no cycles, which the collector would only scan again and again, and at exit.
     gc.disable()
     atexit.register(gc.freeze)
