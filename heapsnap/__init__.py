@@ -1,1 +1,56 @@
-"""heapsnap: which code holds the memory, at the peak and over time."""
+"""heapsnap: which code holds the memory, at the peak and over time.
+
+    with heapsnap.trace() as tracer:
+        work()
+    for line in tracer.profile.peak.statistics("lineno")[:10]:
+        print(line)
+
+Each name is imported when it is first used.
+"""
+
+TYPE_CHECKING = False  # importing `typing` takes longer than all of this package's start
+if TYPE_CHECKING:
+    from heapsnap.errors import HeapsnapError as HeapsnapError
+    from heapsnap.formats import load as load
+    from heapsnap.integrations.notebook import load_ipython_extension as load_ipython_extension
+    from heapsnap.model import Frame as Frame
+    from heapsnap.model import Process as Process
+    from heapsnap.model import Profile as Profile
+    from heapsnap.model import Snapshot as Snapshot
+    from heapsnap.model import TreeNode as TreeNode
+    from heapsnap.model.statistics import Filter as Filter
+    from heapsnap.model.statistics import Statistic as Statistic
+    from heapsnap.model.statistics import StatisticDiff as StatisticDiff
+    from heapsnap.record.events import Event as Event
+    from heapsnap.record.events import EventKind as EventKind
+    from heapsnap.record.tracemalloc_traces import from_tracemalloc as from_tracemalloc
+    from heapsnap.record.tracemalloc_traces import to_tracemalloc as to_tracemalloc
+    from heapsnap.record.tracer import Tracer as Tracer
+    from heapsnap.record.tracer import trace as trace
+
+_NAMES_BY_MODULE = {
+    "errors": ("HeapsnapError",),
+    "formats": ("load",),
+    "integrations.notebook": ("load_ipython_extension",),
+    "model": ("Frame", "Process", "Profile", "Snapshot", "TreeNode"),
+    "model.statistics": ("Filter", "Statistic", "StatisticDiff"),
+    "record.events": ("Event", "EventKind"),
+    "record.tracemalloc_traces": ("from_tracemalloc", "to_tracemalloc"),
+    "record.tracer": ("Tracer", "trace"),
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+if not TYPE_CHECKING:  # so that type checkers still report a misspelt name
+    from heapsnap_ext.unrecorded import unrecorded as _unrecorded
+
+    __all__ = sorted(_MODULES)
+
+    @_unrecorded
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'heapsnap' has no attribute {name!r}")
+        globals()[name] = value = getattr(__import__(f"heapsnap.{_MODULES[name]}", fromlist=[name]), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *_MODULES})
