@@ -1,14 +1,62 @@
-"""Builds the Cython modules."""
+"""Builds the Cython modules, and the library that `heapsnap run` preloads."""
 
+import os
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
-
-modules = [
-    Extension(f"heapsnap_ext.{path.stem}", [str(path)], extra_compile_args=["-O2", "-g0"])
-    for path in sorted(Path("heapsnap_ext").glob("*.pyx"))
+CORE = Path("heapsnap_ext/core")
+HEADERS = sorted(map(str, CORE.rglob("*.h")))
+CORE_FLAGS = [
+    *("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-fno-strict-aliasing"),
+    *("-fasynchronous-unwind-tables", "-fno-builtin-malloc", "-Wall", "-Wextra", "-Wno-unused-parameter"),
 ]
-setup(ext_modules=cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES))
+# Its own libgcc keeps the core's unwinding apart from the program's exceptions. Lazy binding would need much stack.
+CORE_LINK_FLAGS = ["-shared", "-static-libgcc", "-pthread", "-Wl,-z,now,-z,defs,--hash-style=both", "-ldl"]
+
+
+def core_sources(host: str) -> list[str]:
+    return sorted(str(path) for folder in ("", "hooks", "cpython", host) for path in (CORE / folder).glob("*.c"))
+
+
+class Library(Extension):
+    """A shared library that is not a Python module, and so must not be built with Python's flags."""
+
+
+class Build(build_ext):
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        self.parallel = os.cpu_count()
+
+    def get_ext_filename(self, fullname: str) -> str:
+        is_library = isinstance(self.ext_map.get(fullname), Library)
+        return fullname.replace(".", "/") + ".so" if is_library else super().get_ext_filename(fullname)
+
+    def build_extension(self, ext: Extension) -> None:
+        if not isinstance(ext, Library):
+            return super().build_extension(ext)
+        output = Path(self.get_ext_fullpath(ext.name))
+        newest_ns = max(os.stat(path).st_mtime_ns for path in (*ext.sources, *ext.depends))
+        if self.force or not output.exists() or output.stat().st_mtime_ns < newest_ns:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            compiler, flags = os.environ.get("CC", "cc").split(), os.environ.get("CFLAGS", "").split()
+            self.spawn([*compiler, *flags, *CORE_FLAGS, *ext.sources, "-o", str(output), *ext.extra_link_args])
+        return None
+
+
+def cython_module(path: Path) -> Extension:
+    sources = [str(path), *([str(CORE / "ledger.c")] if path.stem == "ledger_copy" else [])]
+    return Extension(f"heapsnap_ext.{path.stem}", sources, include_dirs=[str(CORE)], extra_compile_args=["-O2", "-g0"])
+
+
+modules = [cython_module(path) for path in sorted(Path("heapsnap_ext").glob("*.pyx"))]
+preloaded = Library(
+    "heapsnap_ext.libheapsnap", core_sources("preload"), depends=HEADERS, extra_link_args=CORE_LINK_FLAGS
+)
+setup(
+    cmdclass={"build_ext": Build},
+    ext_modules=[preloaded, *cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES)],
+)

@@ -1,6 +1,7 @@
 """The `heapsnap` command. Each subcommand is the `command` of the file that has its name, imported on use."""
 
 import importlib
+import os
 from typing import Any
 
 import click
@@ -42,8 +43,23 @@ class _Commands(click.Group):
             ctx.exit(error.exit_status)
 
 
+def _print_include_dir(ctx: click.Context, param: click.Parameter, is_wanted: bool) -> None:
+    if is_wanted and not ctx.resilient_parsing:
+        import heapsnap_ext
+
+        click.echo(os.path.join(heapsnap_ext.__path__[0], "include"))
+        ctx.exit()
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="heapsnap")
+@click.option(
+    "--include-dir",
+    is_flag=True,
+    expose_value=False,
+    callback=_print_include_dir,
+    help="Print the folder that holds heapsnap.h, and exit.",
+)
 def main() -> None:
     """Find out which code holds a program's memory.
 

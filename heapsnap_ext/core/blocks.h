@@ -38,7 +38,9 @@ HOT uint32_t *find_slot(enum domain domain, uintptr_t address) {
     return leaf ? leaf + (address >> granule_bits(domain) & ((1 << LEAF_BITS) - 1)) : NULL;
 }
 
-HOT uint8_t *filter_count(uintptr_t address) { return &hashed_filter[address * 0x9e3779b97f4a7c15 >> (64 - FILTER_BITS)]; }
+HOT uint8_t *filter_count(uintptr_t address) {
+    return &hashed_filter[address * 0x9e3779b97f4a7c15 >> (64 - FILTER_BITS)];
+}
 HOT bool may_be_hashed(uintptr_t address) { return LOAD(*filter_count(address)); }
 
 // Handles the common case: a small block whose slot exists and is empty.

@@ -153,7 +153,8 @@ static bool run(struct decoder *decoder, const uint8_t *end, uintptr_t address) 
             row->cfa = CFA_IN_REGISTER;
             row->cfa_register = read_unsigned(next);
             if (instruction != DEF_CFA_REGISTER)
-                row->cfa_offset = instruction == DEF_CFA ? (int64_t)read_unsigned(next) : read_signed(next) * decoder->data_factor;
+                row->cfa_offset =
+                    instruction == DEF_CFA ? (int64_t)read_unsigned(next) : read_signed(next) * decoder->data_factor;
             break;
         case DEF_CFA_OFFSET: row->cfa_offset = read_unsigned(next); break;
         case DEF_CFA_OFFSET_SF: row->cfa_offset = read_signed(next) * decoder->data_factor; break;
@@ -186,7 +187,10 @@ static bool run_cie(struct decoder *decoder, const uint8_t *cie, uint8_t *addres
         case 'z': read_unsigned(next); break;
         case 'R': *address_encoding = *(*next)++; break;
         case 'L': ++*next; break;
-        case 'P': read_encoded(next, *(*next)++); break;
+        case 'P':
+            ++*next;
+            read_encoded(next, (*next)[-1]);
+            break;
         case 'B': break;
         default: return false;
         }

@@ -49,7 +49,8 @@ uint32_t definition_commit_owner(void) {
     for (uint64_t value; (value = table_find(&owners, key |= 1)); key += 2)
         if (*word_at(value >> 32) == *record && !memcmp(word_at(value >> 32), record, 4 * words))
             return (uint32_t)value;
-    if (!is_below_limit(owner_count) || !table_set(&owners, key, store.header->definition_words << 32 | (owner_count + 1)))
+    if (!is_below_limit(owner_count) ||
+        !table_set(&owners, key, store.header->definition_words << 32 | (owner_count + 1)))
         return 0;
     definition_commit();
     return ++owner_count;
@@ -60,7 +61,8 @@ uint32_t define_frame(uint32_t owner, uint32_t place) {
     uint32_t frame = owner ? table_find(&frames, key) : HS_FRAME_CUT;
     if (frame)
         return frame;
-    struct hs_frame_record *record = is_below_limit(frame_count) ? definition_begin(HS_DEFINE_FRAME, sizeof *record) : NULL;
+    struct hs_frame_record *record =
+        is_below_limit(frame_count) ? definition_begin(HS_DEFINE_FRAME, sizeof *record) : NULL;
     if (!record || !table_set(&frames, key, HS_FIRST_FRAME + frame_count))
         return HS_FRAME_CUT;
     *record = (struct hs_frame_record){owner, place};

@@ -38,8 +38,10 @@ struct search {
 
 static int try_module(struct dl_phdr_info *info, size_t info_bytes, void *argument) {
     struct search *search = argument;
-    *search->module = (struct loaded_module){
-        .bias = info->dlpi_addr, .name = info->dlpi_name, .segments = info->dlpi_phdr, .segment_count = info->dlpi_phnum};
+    *search->module = (struct loaded_module){.bias = info->dlpi_addr,
+                                             .name = info->dlpi_name,
+                                             .segments = info->dlpi_phdr,
+                                             .segment_count = info->dlpi_phnum};
     return measure(search->module, search->address);
 }
 

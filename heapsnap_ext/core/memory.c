@@ -21,7 +21,8 @@ static PER_SESSION char *unused, *unused_end;
 static PER_SESSION void *spare_pieces[SIZE_CLASSES];
 
 static void *map_pages(size_t size_bytes) {
-    long pages = SYSCALL(mmap, NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    long pages =
+        SYSCALL(mmap, NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     return call_failed(pages) ? NULL : (void *)pages;
 }
 
@@ -43,7 +44,7 @@ static void *carve(size_t size_bytes) {
     return unused - size_bytes;
 }
 
-bool memory_adopt(void *pages, size_t size_bytes) {
+static bool adopt(void *pages, size_t size_bytes) {
     if (!lock_take(&lock))
         return false;
     struct mapping *mapping = carve(1 << SMALLEST_BITS);
@@ -55,7 +56,7 @@ bool memory_adopt(void *pages, size_t size_bytes) {
 
 void *memory_map(size_t size_bytes) {
     void *pages = map_pages(size_bytes);
-    if (!pages || memory_adopt(pages, size_bytes))
+    if (!pages || adopt(pages, size_bytes))
         return pages;
     SYSCALL(munmap, pages, size_bytes);
     return NULL;

@@ -9,7 +9,5 @@ void *memory_map(size_t size_bytes);
 void *memory_take(size_t size_bytes);
 // Lets a later `memory_take` of the same size have the piece.
 void memory_give_back(void *piece, size_t size_bytes);
-// Has `memory_release_all` unmap pages that were mapped some other way.
-bool memory_adopt(void *pages, size_t size_bytes);
 // No other thread may be using the session.
 void memory_release_all(void);

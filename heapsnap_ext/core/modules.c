@@ -147,7 +147,8 @@ void forget_unloaded_modules(void) {
     for (struct module *module = ACQUIRE(modules); module; module = module->next) {
         uintptr_t start = ACQUIRE(module->span.start);
         struct loaded_module loaded;
-        if (!start || (loader_find(start, &loaded) && loaded.span.start == start && hash_name(loaded.name) == module->name_hash))
+        if (!start ||
+            (loader_find(start, &loaded) && loaded.span.start == start && hash_name(loaded.name) == module->name_hash))
             continue;
         if (!lock_take(&definitions_lock))
             return;

@@ -13,13 +13,13 @@
 #define HS_CONFIG_FILE "config"
 #define HS_EXECS_FILE "execs"
 
-enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048 };
+enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048, HS_VERDICT_BITS = 2 };
 
 struct hs_config {
     uint64_t magic;
     uint64_t sample_bytes; // 0 records every allocation
     uint32_t depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes;
-    int32_t supervisor_pid;
+    int32_t supervisor_pid, root_pid;
     bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc;
     bool cycles_are_synchronised;
     char skip_patterns[HS_SKIP_BYTES]; // each ends with a zero byte, and an empty one ends the list
@@ -117,7 +117,7 @@ struct hs_snapshot {
 // Only the holder of the ledger's lock writes it.
 struct hs_ledger {
     struct hs_totals totals;
-    struct {
+    struct hs_undo {
         struct hs_totals totals;
         struct hs_amount live, allocated;
         uint64_t position; // which event was about to be applied; see ledger.c
@@ -163,6 +163,7 @@ enum hs_flag {
     HS_TOO_MANY_STACKS = 4,
     HS_UNANSWERED = 8, // the supervisor gave no verdict in time
     HS_FORKED = 16,    // this image began with a fork, not an exec
+    HS_OPEN_FREE_LISTS = 32, // CPython's free lists were not found, so recycled objects keep their first stack
 };
 
 struct hs_failure {
@@ -182,15 +183,15 @@ struct hs_header {
 
     // Any thread writes these.
     uint32_t flags, ending, exit_status, stop_reason;
-    int64_t end_ns, stop_ns, peak_rss_bytes; // the supervisor also raises the last
+    int64_t end_ns, stop_ns, end_rss_bytes, peak_rss_bytes; // the supervisor also raises the last
     uint64_t lost_blocks, failure_count;
     struct hs_failure failures[HS_KEPT_FAILURES];
 
     // The supervisor or a live reader writes these.
     int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger
     uint32_t detached;     // no one will read this file again
-    uint32_t verdict;      // on `question`, which the core writes: a frame, or 0
-    uint32_t question;
+    uint32_t answer;       // `question << HS_VERDICT_BITS | verdict`
+    uint32_t question;     // a frame, or 0; the core writes it
 
     _Alignas(64) uint64_t batch_sequence; // odd while the ledger changes
     struct hs_ledger ledger;

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #include "memory.h"
@@ -50,11 +49,8 @@ static void *map_first_page(int file, uint64_t offset) {
 }
 
 static bool map_regions(int file) {
-    // A file above RLIMIT_FSIZE would cost the program a SIGXFSZ.
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    SYSCALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
-    uint64_t share_bytes = limit.rlim_cur / ALL_SHARES < SHARE_BYTES ? limit.rlim_cur / ALL_SHARES : SHARE_BYTES;
-    share_bytes &= -page_bytes();
+    uint64_t share_bytes = file_size_limit_bytes() / ALL_SHARES;
+    share_bytes = (share_bytes < SHARE_BYTES ? share_bytes : SHARE_BYTES) & -page_bytes();
     if (!share_bytes || SYSCALL(ftruncate, file, share_bytes * ALL_SHARES))
         return false;
     struct hs_header *header = store.header = map_first_page(file, 0);

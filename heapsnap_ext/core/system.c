@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -70,13 +71,20 @@ int64_t current_rss_bytes(void) {
     return parse_number(&field, 10) * page_bytes();
 }
 
+static int64_t status_bytes(const char *status, const char *name) {
+    const char *field = strstr(status, name);
+    return field ? (field += strlen(name), parse_number(&field, 10) * 1024) : 0;
+}
+
 // getrusage would include what the process held before its exec.
-int64_t peak_rss_bytes(void) {
+struct rss read_rss_and_peak(void) {
     char status[1024] = {0};
     read_file("/proc/self/status", status, sizeof status - 1);
-    const char *field = strstr(status, "VmHWM:");
-    if (!field)
-        return 0;
-    field += strlen("VmHWM:");
-    return parse_number(&field, 10) * 1024;
+    return (struct rss){status_bytes(status, "VmRSS:"), status_bytes(status, "VmHWM:")};
+}
+
+uint64_t file_size_limit_bytes(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    SYSCALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    return limit.rlim_cur;
 }

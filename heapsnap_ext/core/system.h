@@ -43,6 +43,12 @@ char *append_text(char *text, const char *more);
 uint64_t parse_number(const char **text, unsigned base);
 
 int64_t current_rss_bytes(void);
-int64_t peak_rss_bytes(void);
+// Slower than `current_rss_bytes`.
+struct rss {
+    int64_t current_bytes, peak_bytes;
+} read_rss_and_peak(void);
+
+// Writing past it would cost the program a SIGXFSZ.
+uint64_t file_size_limit_bytes(void);
 
 #define MADV_POPULATE_WRITE 23 // Linux 5.14; older C libraries lack the name

@@ -2,6 +2,7 @@
 #include "unwind.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unwind.h>
 
 #include "modules.h"
@@ -21,6 +22,11 @@ void native_walker_init(struct native_walker *walker, void *memory, uint32_t cap
     walker->fresh = walker->levels + capacity;
     walker->checks = (struct stack_check *)(walker->fresh + capacity);
     path_init(&walker->path, walker->checks + CHECKS_PER_LEVEL * capacity, capacity);
+}
+
+void native_walker_forget(struct native_walker *walker) {
+    walker->reusable_count = 0;
+    memset(walker->readable_pages, 0, sizeof walker->readable_pages);
 }
 
 // Wrong CFI must not crash the program, and a coroutine's stack has no known bounds, so the kernel is asked.
@@ -149,7 +155,8 @@ READS_ANY_FRAME void native_walk(struct native_walker *walker, const struct call
         union rule rule;
         if (kept && old->pc == at.pc) {
             if (old->sp == at.sp && old->check_count < failed_check && (!old->needs_fp || old->fp == at.fp) &&
-                kept + fresh_count <= walker->capacity && !(failed_check = run_checks(walker->checks, old->check_count)))
+                kept + fresh_count <= walker->capacity &&
+                !(failed_check = run_checks(walker->checks, old->check_count)))
                 return finish(walker, kept, fresh_count, true);
             rule = old->rule;
         } else {

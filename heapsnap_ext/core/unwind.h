@@ -33,5 +33,7 @@ struct native_walker {
 
 size_t native_walker_bytes(uint32_t capacity);
 void native_walker_init(struct native_walker *walker, void *memory, uint32_t capacity);
+// For a walker that passes to another thread.
+void native_walker_forget(struct native_walker *walker);
 // Leaves the stack in `levels` and `path`.
 void native_walk(struct native_walker *walker, const struct caller *caller);

@@ -24,12 +24,11 @@ static enum hs_verdict ask(uint32_t frame) {
     bool has_turn = false;
     uint32_t verdict = HS_VERDICT_PENDING;
     for (int polls = 0; !verdict && polls < MOST_POLLS && supervisor_may_answer(); polls++) {
-        if (!has_turn && (has_turn = lock_try(&question_lock))) {
-            STORE(header->verdict, HS_VERDICT_PENDING);
+        if (!has_turn && (has_turn = lock_try(&question_lock)))
             PUBLISH(header->question, frame);
-        }
         sleep_ns(POLL_NS);
-        verdict = has_turn ? ACQUIRE(header->verdict) : table_find(&verdicts, frame);
+        uint32_t answer = ACQUIRE(header->answer);
+        verdict = answer >> HS_VERDICT_BITS == frame ? answer % (1 << HS_VERDICT_BITS) : table_find(&verdicts, frame);
     }
     if (has_turn) {
         if (verdict)

@@ -1,7 +1,7 @@
 // 64-bit Arm; see arch.h. Its timer ticks too slowly to order events.
 #pragma once
 
-enum { ARCH_HAS_UNWINDER = 1, ARCH_HAS_CYCLES = 0, DWARF_FP = 29, DWARF_SP = 31 };
+enum { ARCH_HAS_UNWINDER = 1, ARCH_HAS_CYCLES = 0, DWARF_FP = 29, DWARF_SP = 31, ARCH_LARGEST_PAGE_BYTES = 65536 };
 
 // Strips a pointer authentication code. The hint is XPACLRI, which older processors skip.
 static inline uintptr_t arch_code_address(uintptr_t return_address) {
@@ -12,4 +12,5 @@ static inline uintptr_t arch_code_address(uintptr_t return_address) {
 
 static inline void arch_relax(void) { __asm__ volatile("yield"); }
 static inline uint64_t arch_cycles(void) { return 0; }
+static inline void arch_finish_stamp(void) {}
 static inline uint32_t arch_load_for_writing(uint32_t *word) { return *word; }

@@ -1,7 +1,7 @@
 // x86-64; see arch.h.
 #pragma once
 
-enum { ARCH_HAS_UNWINDER = 1, ARCH_HAS_CYCLES = 1, DWARF_FP = 6, DWARF_SP = 7 };
+enum { ARCH_HAS_UNWINDER = 1, ARCH_HAS_CYCLES = 1, DWARF_FP = 6, DWARF_SP = 7, ARCH_LARGEST_PAGE_BYTES = 4096 };
 
 static inline uintptr_t arch_code_address(uintptr_t return_address) { return return_address; }
 
@@ -13,6 +13,9 @@ static inline uint64_t arch_cycles(void) {
     __asm__ volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
     return (uint64_t)high << 32 | low;
 }
+
+// Keeps later loads from happening before the counter is read.
+static inline void arch_finish_stamp(void) { __asm__ volatile("lfence" : : : "memory"); }
 
 // Reading and then writing an untouched page would fault twice.
 static inline uint32_t arch_load_for_writing(uint32_t *word) {

@@ -1,0 +1,136 @@
+"""`heapsnap run`."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from heapsnap.cli import options
+from heapsnap.cli.progress import progress
+from heapsnap.cli.run_options import MASSIF_OPTIONS, recording_options
+from heapsnap.errors import HeapsnapError
+from heapsnap.record import untraceable
+from heapsnap.record.launch import resolve_command
+from heapsnap.record.outputs import Outputs
+from heapsnap.record.settings import Settings
+from heapsnap.record.signals import end_like
+from heapsnap.record.supervisor import Supervisor, adopt_orphans
+from heapsnap.text import plural, printable
+
+if TYPE_CHECKING:
+    from heapsnap.model import Profile
+
+
+class _RunCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = tuple(args)
+        # As with Python, all that follows -m MODULE is the module's.
+        valued = {name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts}
+        index = 0
+        while index < len(args) and args[index].startswith("-") and args[index] not in ("--", "-m"):
+            index += 1 + (args[index] in valued)
+        if args[index : index + 1] == ["-m"] and len(args) > index + 1:
+            args = [*args[: index + 2], "--", *args[index + 2 :]]
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, is_massif in (("Options", False), ("More of Massif's options", True)):
+            params = (param for param in self.get_params(ctx) if (param.opts[0] in MASSIF_OPTIONS) == is_massif)
+            with formatter.section(title):
+                formatter.write_dl([record for param in params if (record := param.get_help_record(ctx))])
+
+
+@click.command("run", cls=_RunCommand, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-o",
+    "--output",
+    type=options.ANY_PATH,
+    metavar="FILE",
+    help="Where the profile goes; %p is the pid, %h the host and %q{VAR} a variable.  [default: out.hs]",
+)
+@click.option("-m", "module", metavar="MODULE", help="Run a Python module, with the python on the PATH.")
+@click.option("-q", "--quiet", is_flag=True, help="Say nothing but errors.")
+@click.option("--wait", is_flag=True, help="Also wait for the program's descendants.")
+@recording_options
+@click.option("--massif-out-file", type=options.ANY_PATH, metavar="FILE", help="Write Massif's format there.")
+@options.threshold_option
+@options.detailed_freq_option
+@click.argument("words", metavar="PROGRAM [ARGUMENTS]...", nargs=-1, type=options.ANY_PATH)
+@click.pass_context
+def command(
+    ctx: click.Context,
+    /,
+    words: tuple[str, ...],
+    module: str | None,
+    output: str | None,
+    quiet: bool,
+    wait: bool,
+    massif_out_file: str | None,
+    threshold: float,
+    detailed_freq: int,
+    **recording: Any,
+) -> None:
+    """Run a program and record its heap.
+
+    Its input, output, signals and exit status pass through, and options after its name are its own.
+
+    \b
+    Examples:
+      heapsnap run ./prog arg
+      heapsnap run -o etl.hs python etl.py
+      heapsnap run --sample=128K -m myservice
+    """
+    gc.disable()
+    settings = Settings(**recording)
+    settings.check()
+    program = resolve_command(words, module)
+    arguments = ctx.meta["arguments"]
+    own_options = [word for word in arguments[: len(arguments) - len(words)] if word != "--"]
+    outputs = Outputs(output, massif_out_file, threshold, detailed_freq)
+    if wait:
+        adopt_orphans()
+    supervisor = Supervisor(settings, program, own_options)
+    supervisor.start(outputs.check)
+    obstacle = untraceable.obstacle(untraceable.find_program(program[0]) or "")
+    if obstacle:
+        options.warn(f"{program[0]!r} {obstacle}, so heapsnap cannot see its memory, only that of programs it starts.")
+    late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
+    supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
+
+    with progress("Reading symbols", is_shown=not quiet):
+        profile = supervisor.profile()
+    if not profile:
+        supervisor.folder.remove()
+        if not obstacle:
+            options.warn(
+                f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room."
+            )
+        end_like(supervisor.wait_status or HeapsnapError.exit_status << 8)
+    try:
+        names = outputs.save(profile, supervisor.run.output)
+    except HeapsnapError as error:
+        raise HeapsnapError(
+            f"{str(error).removesuffix('.')}; `heapsnap recover -o FILE` saves it elsewhere."
+        ) from error
+    supervisor.folder.remove()
+    if not quiet and sys.stderr:
+        with suppress(OSError):  # the terminal or the pipe may have gone with the program
+            _report(profile, names)
+    end_like(supervisor.wait_status)
+
+
+def _report(profile: Profile, names: list[str]) -> None:
+    import shlex
+
+    from heapsnap.reports.style import Style
+    from heapsnap.reports.summary import MAX_LINES, summary
+
+    others = f" and {plural(len(names) - 1, 'other file')}" if len(names) > 1 else ""
+    name = printable(shlex.quote(names[0]))
+    text = summary(profile, style=Style.of(sys.stderr), max_lines=MAX_LINES - 2)
+    click.echo(f"\n{text}\nSaved as {name}{others}; `heapsnap print {name}` shows more.", err=True)

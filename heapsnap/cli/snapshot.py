@@ -1,0 +1,32 @@
+"""`heapsnap snapshot`."""
+
+import gc
+
+import click
+
+from heapsnap.cli import options
+from heapsnap.formats import files
+
+
+@click.command("snapshot")
+@click.argument("pid", type=click.IntRange(min=1))
+@click.option("-o", "--output", type=options.ANY_PATH, metavar="FILE", help="Where it goes.  [default: out.hs]")
+def command(pid: int, output: str | None) -> None:
+    """Save the profile of a run that is going on.
+
+    PID is heapsnap's or that of any process in the run. The program gets no signal, and runs on.
+
+    \b
+    Example:
+      heapsnap snapshot 4242 -o before.hs
+      heapsnap snapshot 4242 -o after.hs
+      heapsnap diff before.hs after.hs
+    """
+    from heapsnap.record.attach import Attachment
+    from heapsnap.record.outputs import save_profile
+
+    gc.disable()
+    files.check_default_destination() if output is None else files.check_destination(output)
+    name = save_profile(Attachment(pid).profile(), output or "")
+    if output is None:
+        options.warn(f"Saved as {name}.")

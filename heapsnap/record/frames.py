@@ -1,0 +1,84 @@
+"""Turns the core's frames, which are addresses and lines, into a profile's. One reader serves all of a run."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, UNKNOWN_FRAME, Frame, FrameKind
+from heapsnap.model.patterns import function_matcher
+from heapsnap.model.stacks import StackTableBuilder
+from heapsnap.record.settings import Settings
+from heapsnap.symbols import Module, Symbolizer
+from heapsnap_ext import definitions, state_file
+from heapsnap_ext.definitions import Definitions, Role
+
+if TYPE_CHECKING:
+    from heapsnap_ext.definitions import Meaning, Owner
+
+INTERPRETER_FRAME = Frame("<interpreter>", kind=FrameKind.MARKER)
+_FIXED_FRAMES = {
+    definitions.CUT: CUT_FRAME,
+    definitions.UNKNOWN: UNKNOWN_FRAME,
+    definitions.IMPORT: IMPORT_FRAME,
+    definitions.INTERPRETER: INTERPRETER_FRAME,
+}
+_OPERATORS_NEW = ("operator new(", "operator new[](")
+
+
+class FrameReader:
+    def __init__(self, settings: Settings) -> None:
+        self.builder = StackTableBuilder()
+        self.symbolizer = Symbolizer()
+        self._depth = settings.depth
+        self._is_alloc_fn = function_matcher(settings.alloc_fns)
+        self._is_ignored = function_matcher(settings.ignore_fns)
+        self._known: defaultdict[Owner, dict[int, Meaning]] = defaultdict(dict)
+
+    def new_definitions(self) -> Definitions:
+        """For one process to feed."""
+        return Definitions(self.builder.tree, self._depth, self._describe)
+
+    def verdict(self, known: Definitions, frame: int) -> int:
+        """Whether --ignore-fn covers the blocks that this frame allocates."""
+        ((chain, kept, _),) = self._describe(known.owners, [known.frames[frame]])
+        functions = [self.builder.table.frames[frame_id].function for frame_id in chain]
+        if any(map(self._is_ignored, functions[max(kept - 1, 0) :])):
+            return state_file.IGNORE
+        return state_file.COUNT if kept else state_file.LOOK_AT_CALLER
+
+    def _describe(self, owners: list[Owner], frames: list[tuple[int, int]]) -> list[Meaning]:
+        places: defaultdict[int, set[int]] = defaultdict(set)
+        for owner, place in frames:
+            places[owner].add(place)
+        known = {owner: self._known[owners[owner]] for owner in places}
+        for owner, meanings in known.items():
+            if new := sorted(places[owner].difference(meanings)):
+                meanings.update(zip(new, map(self._meaning, self._resolve(owners[owner], new)), strict=True))
+        return [known[owner][place] for owner, place in frames]
+
+    def _resolve(self, owner: Owner, places: list[int]) -> Iterator[Iterable[Frame]]:
+        if owner is None:
+            return ((_FIXED_FRAMES[place],) for place in places)
+        if len(owner) == 2:
+            function, file = (text.decode(errors="surrogatepass") for text in owner)
+            return ((Frame(function, file, line, kind=FrameKind.PYTHON),) for line in places)
+        path, build_id, size_bytes, mtime_ns, first_address = owner
+        addresses = [first_address + place for place in places]
+        chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses)
+        return (chains[address] for address in addresses)
+
+    def _meaning(self, frames: Iterable[Frame]) -> Meaning:
+        chain = list(frames)
+        # All that operator new has inlined is part of it.
+        kept = next((i for i, frame in enumerate(chain) if frame.function.startswith(_OPERATORS_NEW)), len(chain))
+        while kept and self._is_alloc_fn(chain[kept - 1].function):
+            kept -= 1
+        role = Role.PLAIN
+        if chain[0].function.startswith("__libc_start_main"):
+            role = Role.STARTS_MAIN
+        elif os.path.basename(chain[0].module).startswith(("libc.so", "libc-2")):
+            role = Role.C_LIBRARY
+        return [*map(self.builder.frame_id, chain)], kept, role

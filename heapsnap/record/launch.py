@@ -1,0 +1,128 @@
+"""Starts the program with the core preloaded, and otherwise as its caller would have."""
+
+from __future__ import annotations
+
+import errno
+import os
+import signal
+from collections.abc import Sequence, Set
+from typing import NoReturn
+
+import heapsnap_ext
+from heapsnap.errors import HeapsnapError
+from heapsnap.record import proc
+from heapsnap.record.state_folder import StateFolder
+from heapsnap.record.untraceable import find_program
+from heapsnap_ext import state_file
+
+LIBRARY = os.path.join(os.path.dirname(heapsnap_ext.__file__), "libheapsnap.so")
+_PYTHON_NAMES = ("python", "python3")
+
+
+class CannotRunError(HeapsnapError):
+    exit_status = 126
+
+
+class NoProgramError(HeapsnapError):
+    exit_status = 127
+
+
+def resolve_command(words: Sequence[str], module: str | None) -> tuple[str, ...]:
+    """A module, or a .py file that cannot run by itself, gets the Python on the PATH."""
+    if module is not None:
+        return (_python(), "-m", module, *words)
+    if not words:
+        raise HeapsnapError("Name a program to run, as in `heapsnap run ./prog arg`.")
+    name = words[0]
+    if name.lower().endswith(".py") and os.path.isfile(name):
+        runs_itself = "/" in name and find_program(name) and proc.read(name).startswith(b"#!")
+        return tuple(words) if runs_itself else (_python(), *words)
+    if find_program(name):
+        return tuple(words)
+    if "/" not in name:
+        advice = f"; write ./{name} for the file in this folder" if name and os.path.isfile(name) else ""
+        raise NoProgramError(f"There is no program {name!r} on the PATH{advice}.")
+    if not os.path.exists(name):
+        raise NoProgramError(f"The program {name!r} does not exist.")
+    raise CannotRunError(f"{name!r} is {'a folder, not a program' if os.path.isdir(name) else 'not executable'}.")
+
+
+def _python() -> str:
+    for name in filter(find_program, _PYTHON_NAMES):
+        return name
+    raise NoProgramError(
+        "There is no `python` on the PATH; name an interpreter, as in `heapsnap run python3.13 app.py`."
+    )
+
+
+def traced_environment(folder: StateFolder) -> dict[bytes, bytes]:
+    environment = proc.environment(os.getpid()) or dict(os.environb)
+    library = LIBRARY
+    if " " in library or ":" in library:  # which divide LD_PRELOAD
+        library = folder.file(os.path.basename(LIBRARY))
+        os.symlink(LIBRARY, library)
+    others = environment.get(b"LD_PRELOAD", b"").replace(b" ", b":").split(b":")
+    others = [path for path in others if path and os.path.basename(os.fsdecode(path)) != os.path.basename(LIBRARY)]
+    environment[b"LD_PRELOAD"] = b":".join([os.fsencode(library), *others])
+    environment[state_file.STATE_VARIABLE.encode()] = os.fsencode(folder.path)
+    return environment
+
+
+class Child:
+    """A process that has its pid already, and becomes the program once it is released."""
+
+    def __init__(self, command: Sequence[str], environment: dict[bytes, bytes], mask: Set[int]) -> None:
+        self._name = command[0]
+        ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+        gate, self._gate = os.pipe()
+        self._errors, errors = os.pipe()
+        self.pid = os.fork()
+        if not self.pid:
+            os.close(self._gate)
+            _become(command, environment, mask, ignores_children, gate, errors)
+        os.close(gate)
+        os.close(errors)
+
+    def release(self) -> None:
+        os.write(self._gate, b"!")
+        os.close(self._gate)
+        error = os.read(self._errors, 1)
+        os.close(self._errors)
+        if error:
+            os.waitpid(self.pid, 0)
+            if error[0] == errno.ENOENT:
+                raise NoProgramError(f"Cannot run {self._name!r}: the interpreter or loader that it names is missing.")
+            raise CannotRunError(f"Cannot run {self._name!r}: {os.strerror(error[0]).lower()}.")
+
+    def cancel(self) -> None:
+        os.close(self._gate)
+        os.waitpid(self.pid, 0)
+
+
+def _become(
+    command: Sequence[str],
+    environment: dict[bytes, bytes],
+    mask: Set[int],
+    ignores_children: bool,
+    gate: int,
+    errors: int,
+) -> NoReturn:
+    try:
+        path = find_program(command[0]) or command[0]
+        # Python changed these for itself.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if ignores_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if os.read(gate, 1):
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            try:
+                os.execve(path, list(command), environment)
+            except OSError as error:
+                if error.errno == errno.ENOEXEC and b"\0" not in proc.read(path)[:256]:  # a script without #!
+                    os.execve("/bin/sh", ["sh", path, *command[1:]], environment)
+                os.write(errors, bytes([error.errno or errno.ENOEXEC]))
+    finally:
+        os._exit(CannotRunError.exit_status)

@@ -1,0 +1,73 @@
+"""Passes the signals that heapsnap gets on to the program, unless the program got them too."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from heapsnap.record import proc
+
+FORWARDED = frozenset(
+    (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+)
+_SI_KERNEL = 0x80
+_SENDER_GRACE_S = 0.02  # `timeout` and systemd signal one process first, and the others just after
+
+
+class Forwarder:
+    """Nothing says whether a signal went to one process or to its whole group. So a bystander in the group, with all
+    signals blocked, shows which ones it was sent. It is `cat`, so that `pkill heapsnap` passes it by.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._bystander = self._pipe = 0
+        self._start_bystander()
+
+    def forward(self, info: signal.struct_siginfo) -> None:
+        number = info.si_signo
+        if info.si_pid == self._pid:
+            return  # the program signalled its parent or its group
+        if info.si_code != _SI_KERNEL:
+            time.sleep(_SENDER_GRACE_S)
+        if self._bystander:
+            went_to_group = bool(int(proc.status_field(self._bystander, b"ShdPnd") or b"0", 16) >> (number - 1) & 1)
+        else:
+            went_to_group = info.si_code == _SI_KERNEL
+        if went_to_group:
+            signal.sigtimedwait([number], 0)
+            if not signal.sigpending() & FORWARDED:
+                self.close()
+                self._start_bystander()
+        if not went_to_group or os.getpgid(self._pid) != os.getpgrp():
+            os.kill(self._pid, number)
+
+    def _start_bystander(self) -> None:
+        reading, self._pipe = os.pipe()
+        streams = [(os.POSIX_SPAWN_DUP2, reading, 0), (os.POSIX_SPAWN_DUP2, reading, 1), (os.POSIX_SPAWN_CLOSE, 2)]
+        with suppress(OSError):
+            self._bystander = os.posix_spawnp("cat", ["cat"], {}, file_actions=streams, setsigmask=FORWARDED)
+        os.close(reading)
+
+    def close(self) -> None:
+        os.close(self._pipe)
+        if self._bystander:
+            os.kill(self._bystander, signal.SIGKILL)
+            os.waitpid(self._bystander, 0)
+        self._bystander = 0
+
+
+def end_like(wait_status: int) -> NoReturn:
+    """Exits as the program did, at once: the caller has flushed its output."""
+    code = os.waitstatus_to_exitcode(wait_status)
+    if code < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a second core would replace the program's
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
+        signal.raise_signal(-code)
+    os._exit(code if code >= 0 else 128 - code)

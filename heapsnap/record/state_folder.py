@@ -1,0 +1,149 @@
+"""The private folder in which a run's processes keep their state, and which outlives a killed heapsnap."""
+
+from __future__ import annotations
+
+import fcntl
+import marshal
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from heapsnap.errors import HeapsnapError
+from heapsnap.record.settings import Settings
+from heapsnap_ext import state_file
+
+ROOT_VARIABLE = "HEAPSNAP_STATE_DIR"
+RUN_FILE, ARCHIVE_FILE, STATE_SUFFIX = "run", "archive", ".state"
+_PREFIX = "heapsnap-"
+_SHARED_MEMORY = "/dev/shm"
+_ROOMY_BYTES = 1 << 30  # containers get 64 MB of shared memory by default
+_MOST_PATH_BYTES = 400
+
+
+class Run(NamedTuple):
+    """What a profile needs besides its processes' state."""
+
+    settings: Settings
+    command: tuple[str, ...]
+    options: tuple[str, ...]
+    directory: str
+    output: str  # empty for the default name
+    host: str
+    rank: int | None
+    root_pid: int
+    started_ns: int  # by the monotonic clock, as the core's times are
+    started_unix_ns: int
+
+
+class StateFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @classmethod
+    def create(cls) -> StateFolder:
+        root = next(root for root in _roots() if root != _SHARED_MEMORY or _is_roomy(root))
+        path = os.path.join(os.path.abspath(root), f"{_PREFIX}{os.urandom(12).hex()}")
+        advice = f"set {ROOT_VARIABLE} to another folder"
+        if len(os.fsencode(path)) > _MOST_PATH_BYTES:
+            raise HeapsnapError(f"The path of {root!r} is too long to hold the run's state; {advice}.")
+        try:
+            os.mkdir(path, 0o700)
+            os.chmod(path, 0o700)
+        except OSError as error:
+            raise HeapsnapError(f"Cannot keep state in {root!r}: {str(error.strerror).lower()}; {advice}.") from error
+        return cls(path)
+
+    @classmethod
+    def abandoned(cls) -> list[StateFolder]:
+        """This user's folders whose heapsnap is gone, oldest first."""
+        folders = []
+        for root in dict.fromkeys(_roots()):
+            with suppress(OSError):
+                folders += [cls(os.path.join(root, name)) for name in os.listdir(root) if name.startswith(_PREFIX)]
+        times = {}
+        for folder in folders:
+            with suppress(OSError), open(folder.file(RUN_FILE), "rb") as file:
+                status = os.fstat(file.fileno())
+                if status.st_uid == os.geteuid() and status.st_size and not is_locked(file.fileno()):
+                    times[folder] = status.st_mtime_ns
+        return sorted(times, key=times.__getitem__)
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def begin(self, run: Run) -> None:
+        """Writes what the processes and other readers need. The run's file stays locked while this process lives."""
+        contents = {
+            state_file.CONFIG_FILE: run.settings.for_core(run.root_pid),
+            state_file.EXECS_FILE: b"",
+            ARCHIVE_FILE: b"",
+            RUN_FILE: marshal.dumps((state_file.MAGIC, tuple(run.settings), run[1:])),
+        }
+        try:
+            for name, data in contents.items():
+                with open(os.open(self.file(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                    os.fchmod(file.fileno(), 0o600)
+                    if name == RUN_FILE:
+                        fcntl.flock(os.dup(file.fileno()), fcntl.LOCK_EX)
+                    file.write(data)
+        except OSError as error:
+            reason = f"{str(error.strerror).lower()}; set {ROOT_VARIABLE} to another folder"
+            raise HeapsnapError(f"Cannot keep state in {os.path.dirname(self.path)!r}: {reason}.") from error
+
+    def read_run(self) -> Run:
+        try:
+            with open(self.file(RUN_FILE), "rb") as file:
+                magic, settings, rest = marshal.load(file)
+            if magic == state_file.MAGIC:
+                return Run(Settings(*settings), *rest)
+        except OSError as error:
+            raise HeapsnapError(
+                f"Cannot read the run's state in {self.path!r}: {str(error.strerror).lower()}."
+            ) from error
+        except (EOFError, ValueError, TypeError):
+            pass
+        raise HeapsnapError(f"The state in {self.path!r} is damaged, or from another version of heapsnap.")
+
+    def is_supervised(self) -> bool:
+        with suppress(OSError), open(self.file(RUN_FILE), "rb") as file:
+            return is_locked(file.fileno())
+        return False
+
+    def state_names(self) -> list[str]:
+        with suppress(FileNotFoundError):
+            return [name for name in os.listdir(self.path) if name.endswith(STATE_SUFFIX)]
+        return []
+
+    def remove(self) -> None:
+        """Processes that are still alive stop recording, and their descendants never start."""
+        with suppress(OSError):
+            os.unlink(self.file(state_file.CONFIG_FILE))
+        for _ in range(10):  # a process that has read the configuration may still be making its file
+            with suppress(OSError):
+                for name in os.listdir(self.path):
+                    if name.endswith(STATE_SUFFIX):
+                        with suppress(OSError), open(self.file(name), "r+b") as file:
+                            state_file.detach(file.fileno())
+                    os.unlink(self.file(name))
+                os.rmdir(self.path)
+                return
+
+
+def is_locked(file: int) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
+def _roots() -> Iterator[str]:
+    yield from filter(None, (os.environ.get(ROOT_VARIABLE), _SHARED_MEMORY, os.environ.get("TMPDIR"), "/tmp"))
+
+
+def _is_roomy(root: str) -> bool:
+    with suppress(OSError):
+        status = os.statvfs(root)
+        return status.f_bavail * status.f_frsize >= _ROOMY_BYTES and os.access(root, os.W_OK)
+    return False

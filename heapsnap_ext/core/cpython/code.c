@@ -1,0 +1,151 @@
+// See code.h. Names and lines are copied on first sight, since the process may be killed at any time.
+#include "code.h"
+
+#include <string.h>
+
+#include "../definitions.h"
+#include "../memory.h"
+#include "../session.h"
+#include "../table.h"
+#include "interpreter.h"
+
+enum { MOST_CHARACTERS = 4096 };
+#define IS_FRAME (1u << 31)
+
+struct known_code {
+    uint32_t owner, unit_count;
+    uint32_t units[]; // each is a line, until it is needed and becomes `IS_FRAME | frame`
+};
+
+uint32_t code_generation;
+static PER_SESSION struct table codes; // written under the definitions' lock
+static struct known_code import_machinery;
+static void (*original_destructor)(void *code);
+
+// Writes a str as UTF-8 with its surrogates, or only counts if `text` is NULL. Returns the number of bytes.
+static size_t encode(const void *string, uint8_t *text) {
+    uint32_t state = FIELD(uint32_t, string, STRING_STATE), width = state >> 2 & 7;
+    bool is_compact = state >> 5 & 1, is_ascii = state >> 6 & 1;
+    const char *data =
+        (const char *)string + (is_compact && is_ascii ? python.layout.ascii_data : python.layout.compact_data);
+    if (!is_compact)
+        data = *(const char **)data;
+    size_t length = FIELD(size_t, string, STRING_LENGTH), size_bytes = 0;
+    for (size_t index = 0; data && index < length && index < MOST_CHARACTERS; index++) {
+        uint32_t point = width == 1   ? ((uint8_t *)data)[index]
+                         : width == 2 ? ((uint16_t *)data)[index]
+                                      : ((uint32_t *)data)[index];
+        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+        for (int byte = 0; text && byte <= more; byte++) {
+            uint32_t bits = point >> 6 * (more - byte);
+            text[size_bytes + byte] = byte ? 0x80 | (bits & 0x3f) : more ? 0xff80 >> more | bits : bits;
+        }
+        size_bytes += 1 + more;
+    }
+    return size_bytes;
+}
+
+static int32_t read_signed_varint(const uint8_t *next, const uint8_t *end) {
+    uint32_t value = 0;
+    for (unsigned shift = 0; next < end && shift < 32; shift += 6) {
+        value |= (uint32_t)(*next & 63) << shift;
+        if (!(*next++ & 64))
+            break;
+    }
+    return value & 1 ? -(int32_t)(value >> 1) : (int32_t)(value >> 1);
+}
+
+// The format is in CPython's InternalDocs/code_objects.md. An instruction without a line gets the one before it.
+static void decode_lines(const void *code, struct known_code *known) {
+    enum { ONE_LINE = 10, NO_COLUMNS = 13, NO_LOCATION = 15 };
+    const void *table = FIELD(void *, code, CODE_LINETABLE);
+    const uint8_t *next = &FIELD(uint8_t, table, BYTES_DATA), *end = next + FIELD(size_t, table, OBJECT_SIZE);
+    uint32_t line = FIELD(int32_t, code, python.layout.code_first_line), unit = 0;
+    for (; next < end; next++) {
+        if (!(*next & 0x80))
+            continue;
+        int form = *next >> 3 & 15;
+        if (form >= ONE_LINE && form != NO_LOCATION)
+            line += form < NO_COLUMNS ? form - ONE_LINE : read_signed_varint(next + 1, end);
+        for (int left = (*next & 7) + 1; left-- && unit < known->unit_count;)
+            known->units[unit++] = line & ~IS_FRAME;
+    }
+    while (unit < known->unit_count)
+        known->units[unit++] = line & ~IS_FRAME;
+}
+
+static size_t known_bytes(size_t unit_count) { return sizeof(struct known_code) + unit_count * sizeof(uint32_t); }
+
+static struct known_code *describe(const void *code) {
+    static const char IMPORTLIB[] = "<frozen importlib._bootstrap";
+    const void *name = FIELD(void *, code, CODE_QUALNAME), *file = FIELD(void *, code, CODE_FILENAME);
+    uint32_t name_bytes = encode(name, NULL), file_bytes = encode(file, NULL);
+    uint32_t *record = definition_begin(HS_DEFINE_FUNCTION, sizeof *record + name_bytes + file_bytes);
+    if (!record)
+        return NULL;
+    uint8_t *text = (uint8_t *)(record + 1);
+    *record = encode(name, text);
+    encode(file, text + name_bytes);
+    if (file_bytes >= strlen(IMPORTLIB) && !memcmp(text + name_bytes, IMPORTLIB, strlen(IMPORTLIB)))
+        return &import_machinery;
+    size_t unit_count = FIELD(size_t, code, OBJECT_SIZE);
+    struct known_code *known = memory_take(known_bytes(unit_count));
+    if (known) {
+        known->owner = definition_commit_owner();
+        known->unit_count = unit_count;
+        decode_lines(code, known);
+    }
+    return known;
+}
+
+__attribute__((noinline)) static uint32_t learn_instruction(const void *code, size_t index) {
+    if (!lock_take(&definitions_lock))
+        return HS_FRAME_UNKNOWN;
+    struct known_code *known = (struct known_code *)table_find(&codes, (uintptr_t)code);
+    if (!known && (known = describe(code)) && !table_set(&codes, (uintptr_t)code, (uintptr_t)known))
+        known = NULL;
+    uint32_t frame = known == &import_machinery ? HS_FRAME_IMPORT : HS_FRAME_UNKNOWN;
+    if (known && index < known->unit_count) {
+        uint32_t unit = known->units[index];
+        frame = unit & IS_FRAME ? unit & ~IS_FRAME : define_frame(known->owner, unit);
+        STORE(known->units[index], IS_FRAME | frame);
+    }
+    lock_release(&definitions_lock);
+    return frame;
+}
+
+uint32_t frame_of_instruction(const void *code, size_t index) {
+    const struct known_code *known = (struct known_code *)table_find(&codes, (uintptr_t)code);
+    uint32_t unit = known && index < known->unit_count ? LOAD(known->units[index]) : 0;
+    if (LIKELY(unit & IS_FRAME))
+        return unit & ~IS_FRAME;
+    return known == &import_machinery ? HS_FRAME_IMPORT : learn_instruction(code, index);
+}
+
+static void forget(const void *code) {
+    struct known_code *known = (struct known_code *)table_find(&codes, (uintptr_t)code);
+    if (!known || !lock_take(&definitions_lock))
+        return;
+    table_set(&codes, (uintptr_t)code, 0);
+    PUBLISH(code_generation, code_generation + 1);
+    lock_release(&definitions_lock);
+    if (known != &import_machinery)
+        memory_give_back(known, known_bytes(known->unit_count));
+}
+
+static void destroy_code(void *code) {
+    // A host may mark a thread busy to hide its own work, and the code object dies all the same.
+    uint32_t was_busy = this_thread.busy;
+    this_thread.busy = 0;
+    if (LOAD(process_page.session_id) != SESSION_UNSTARTED && enter_core())
+        forget(code);
+    PUBLISH(this_thread.busy, was_busy);
+    original_destructor(code);
+}
+
+void watch_code_objects(void) {
+    if (original_destructor)
+        return;
+    original_destructor = FIELD(void *, python.code_type, TYPE_DEALLOC);
+    FIELD(void *, python.code_type, TYPE_DEALLOC) = destroy_code;
+}

@@ -1,0 +1,162 @@
+// Walks a thread's Python frames, reusing the outer part of its previous walk, and mixes native frames in.
+//
+// Only the thread itself changes its frames, so this needs no GIL.
+#include "../capture.h"
+#include "../memory.h"
+#include "code.h"
+
+// Room for Python's default recursion limit, with a shim for each frame.
+enum { MOST_LEVELS = 2100, HINT_BITS = 8 };
+
+struct python_level {
+    const char *frame;
+    uintptr_t instruction; // points into the code object, so it tells the function too
+    uint32_t number;       // as a frame; HS_FRAME_HIDDEN for a shim or a frame that has not started
+    uint32_t path_length;  // with this level's frame
+};
+
+struct python_walker {
+    struct path path, mixed_path;
+    uint32_t level_count, reusable_count, generation;
+    bool is_cut;
+    uint16_t hints[1 << HINT_BITS];               // the level that a frame's address had
+    struct python_level levels[1 + MOST_LEVELS]; // outermost first, from 1; level 0 has no frame
+    const char *fresh[MOST_LEVELS];               // innermost first
+};
+
+__attribute__((noinline)) static struct python_walker *make_walker(struct thread *thread) {
+    size_t mixed_capacity = MOST_LEVELS + thread->native.capacity;
+    struct python_walker *walker = memory_map(sizeof *walker + path_bytes(MOST_LEVELS) + path_bytes(mixed_capacity));
+    if (walker) {
+        path_init(&walker->path, walker + 1, MOST_LEVELS);
+        path_init(&walker->mixed_path, (char *)(walker + 1) + path_bytes(MOST_LEVELS), mixed_capacity);
+    }
+    return thread->python = walker;
+}
+
+HOT const char *top_frame(const void *thread_state) {
+    const struct layout *layout = &python.layout;
+    const void *holder = layout->thread_cframe ? FIELD(void *, thread_state, layout->thread_cframe) : thread_state;
+    return holder ? FIELD(char *, holder, layout->top_frame) : NULL;
+}
+
+HOT uintptr_t instruction_of(const char *frame) { return FIELD(uintptr_t, frame, FRAME_INSTRUCTION); }
+HOT bool is_shim(const char *frame) { return FIELD(uint8_t, frame, python.layout.frame_owner) >= FIRST_SHIM_OWNER; }
+HOT size_t hint_index(const char *frame) { return (uintptr_t)frame * 0x9e3779b97f4a7c15 >> (64 - HINT_BITS); }
+
+HOT uint32_t number_of(const char *frame) {
+    const struct layout *layout = &python.layout;
+    if (is_shim(frame))
+        return HS_FRAME_HIDDEN;
+    const char *code = (const char *)(FIELD(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)CODE_TAG_BITS);
+    intptr_t index = (intptr_t)(instruction_of(frame) - (uintptr_t)code - layout->code_instructions) / 2;
+    bool has_started = index >= FIELD(int32_t, code, layout->code_first_traceable);
+    if (!has_started && FIELD(uint8_t, frame, layout->frame_owner) != OWNED_BY_GENERATOR)
+        return HS_FRAME_HIDDEN;
+    return frame_of_instruction(code, index < 0 ? 0 : index);
+}
+
+// One frame stands for a run of the import machinery's, or of the interpreter's.
+HOT void push_collapsing(struct path *path, uint32_t number) {
+    bool collapses = number == HS_FRAME_IMPORT || number == HS_FRAME_INTERPRETER;
+    if (number != HS_FRAME_HIDDEN && !(collapses && path->length && path->frames[path->length - 1] == number))
+        path_push(path, number);
+}
+
+// Returns 0, or the innermost level that has changed. Each frame is known to be alive once the one inside it holds,
+// but the loads do not wait for each other.
+HOT uint32_t find_change(const struct python_level *levels, uint32_t level, size_t previous_offset) {
+    while (level && instruction_of(levels[level].frame) == levels[level].instruction &&
+           FIELD(char *, levels[level].frame, previous_offset) == levels[level - 1].frame)
+        level--;
+    return level;
+}
+
+HOT void walk(struct python_walker *walker, const char *frame) {
+    if (UNLIKELY(walker->generation != LOAD(code_generation))) {
+        walker->generation = ACQUIRE(code_generation);
+        walker->reusable_count = 0;
+    }
+    size_t previous_offset = python.layout.frame_previous;
+    uint32_t kept = 0, fresh_count = 0, changed = walker->reusable_count + 1;
+    for (; frame && fresh_count < MOST_LEVELS; frame = FIELD(char *, frame, previous_offset)) {
+        uint32_t level = walker->hints[hint_index(frame)];
+        if (level < changed && walker->levels[level].frame == frame && level + fresh_count <= MOST_LEVELS &&
+            !(changed = find_change(walker->levels, level, previous_offset))) {
+            kept = level;
+            break;
+        }
+        walker->fresh[fresh_count++] = frame;
+    }
+    walker->is_cut = frame && !kept;
+    walker->path.length = walker->levels[kept].path_length;
+    while (fresh_count) {
+        frame = walker->fresh[--fresh_count];
+        uint32_t number = number_of(frame);
+        push_collapsing(&walker->path, number);
+        walker->levels[++kept] = (struct python_level){frame, instruction_of(frame), number, walker->path.length};
+        walker->hints[hint_index(frame)] = kept;
+    }
+    walker->level_count = kept;
+    walker->reusable_count = walker->is_cut ? 0 : kept;
+}
+
+// Puts in `fresh[level - 1]` an address within the C frame of the evaluation loop that runs each level.
+static void find_anchors(struct python_walker *walker, const void *thread_state) {
+    const char *anchor = (const char *)UINTPTR_MAX;
+    if (python.layout.minor > 11) {
+        for (uint32_t level = 1; level <= walker->level_count; level++)
+            walker->fresh[level - 1] = anchor =
+                is_shim(walker->levels[level].frame) ? walker->levels[level].frame : anchor;
+        return;
+    }
+    anchor = FIELD(char *, thread_state, python.layout.thread_cframe);
+    for (uint32_t level = walker->level_count; level; level--) {
+        walker->fresh[level - 1] = anchor;
+        if (FIELD(bool, walker->levels[level].frame, FRAME_IS_ENTRY) && FIELD(char *, anchor, CFRAME_PREVIOUS))
+            anchor = FIELD(char *, anchor, CFRAME_PREVIOUS);
+    }
+}
+
+// The interpreter's own frames are hidden among Python frames, and are one frame where there are none.
+__attribute__((noinline)) static uint32_t capture_mixed(struct thread *thread, const void *thread_state,
+                                                        const struct caller *caller) {
+    struct python_walker *walker = thread->python;
+    struct path *path = &walker->mixed_path;
+    uint32_t count = walker->path.length ? walker->level_count : 0, level = 1;
+    if (count)
+        find_anchors(walker, thread_state);
+    native_walk(&thread->native, caller);
+    path->length = 0;
+    for (uint32_t index = 0; index < thread->native.level_count; index++) {
+        const struct native_level *native = &thread->native.levels[index];
+        for (; level <= count && (walker->levels[level].number == HS_FRAME_HIDDEN ||
+                                  (uintptr_t)walker->fresh[level - 1] >= native->sp); level++)
+            push_collapsing(path, walker->levels[level].number);
+        bool is_interpreter = span_holds(python.span, native->pc);
+        push_collapsing(path, !is_interpreter ? native->rule.frame : count ? HS_FRAME_HIDDEN : HS_FRAME_INTERPRETER);
+    }
+    for (; level <= count; level++)
+        push_collapsing(path, walker->levels[level].number);
+    return stack_within_depth(thread, path, count ? walker->is_cut : thread->native.is_cut);
+}
+
+uint32_t python_capture_stack(struct thread *thread, const struct caller *caller) {
+    if (python_has_ended())
+        return HS_STACK_NONE;
+    struct python_walker *walker = thread->python;
+    if (UNLIKELY(!walker) && !(walker = make_walker(thread)))
+        return capture_native_stack(thread, caller);
+    const void *thread_state = python_thread_state();
+    walk(walker, thread_state ? top_frame(thread_state) : NULL);
+    if (LIKELY(walker->path.length && !session.config.native))
+        return stack_within_depth(thread, &walker->path, walker->is_cut);
+    // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
+    if (!walker->path.length && python.is_program && thread->tid == process_page.pid &&
+        span_holds(python.span, caller->pc)) {
+        walker->mixed_path.length = 0;
+        path_push(&walker->mixed_path, HS_FRAME_INTERPRETER);
+        return stack_of_path(&walker->mixed_path);
+    }
+    return capture_mixed(thread, thread_state, caller);
+}

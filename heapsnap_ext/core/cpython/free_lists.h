@@ -1,0 +1,21 @@
+// Keeps CPython's free lists empty, so that a recycled object is allocated anew, on the line that reuses it.
+#pragma once
+
+#include "layouts.h"
+
+// A full collection reopens some lists, and before 3.13 that of dictionary keys cannot be closed.
+// So two counts are watched: one that is high while the lists are closed, and one that is 0 while they are empty.
+extern const int32_t *watched_high_count, *watched_zero_count;
+
+void free_lists_tend(void);
+
+// Only from a hook that allocates: one that frees may have been called by the code that clears a list.
+HOT void free_lists_keep_empty(void) {
+    if (UNLIKELY(LOAD(*watched_high_count) < FULL / 2 || LOAD(*watched_zero_count)))
+        free_lists_tend();
+}
+
+// It takes effect at the next allocation.
+void free_lists_close(void);
+// With the GIL.
+void free_lists_reopen(void);

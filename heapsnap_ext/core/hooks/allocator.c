@@ -1,0 +1,74 @@
+// See allocator.h.
+#include "allocator.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <gnu/libc-version.h>
+
+#include "../blocks.h"
+#include "../session.h"
+
+enum { GLIBC_GRANULE_BITS = 5 }; // its smallest chunk has 32 bytes
+
+static bool is_finding;
+
+// False for a call from within dlsym, which before glibc 2.34 allocates and copes with a failure.
+static bool find_functions(void) {
+    if (is_finding)
+        return false;
+    int saved_errno = errno;
+    is_finding = true;
+#define FIND(name) allocator.name = host_find_next(#name)
+    FIND(free), FIND(calloc), FIND(malloc), FIND(realloc), FIND(posix_memalign), FIND(aligned_alloc), FIND(memalign);
+    FIND(valloc), FIND(pvalloc);
+    errno = saved_errno;
+    return true;
+}
+
+static void *first_malloc(size_t size) { return find_functions() ? allocator.malloc(size) : NULL; }
+static void first_free(void *block) { find_functions() ? allocator.free(block) : (void)0; }
+static void *first_calloc(size_t count, size_t size) { return find_functions() ? allocator.calloc(count, size) : NULL; }
+static void *first_realloc(void *old, size_t size) { return find_functions() ? allocator.realloc(old, size) : NULL; }
+static void *first_valloc(size_t size) { return find_functions() ? allocator.valloc(size) : NULL; }
+static void *first_pvalloc(size_t size) { return find_functions() ? allocator.pvalloc(size) : NULL; }
+
+static int first_posix_memalign(void **block, size_t alignment, size_t size) {
+    return find_functions() ? allocator.posix_memalign(block, alignment, size) : ENOMEM;
+}
+
+static void *first_aligned_alloc(size_t alignment, size_t size) {
+    return find_functions() ? allocator.aligned_alloc(alignment, size) : NULL;
+}
+
+static void *first_memalign(size_t alignment, size_t size) {
+    return find_functions() ? allocator.memalign(alignment, size) : NULL;
+}
+
+struct allocator allocator = {.malloc = first_malloc,
+                              .free = first_free,
+                              .calloc = first_calloc,
+                              .realloc = first_realloc,
+                              .posix_memalign = first_posix_memalign,
+                              .aligned_alloc = first_aligned_alloc,
+                              .memalign = first_memalign,
+                              .valloc = first_valloc,
+                              .pvalloc = first_pvalloc};
+
+// An executable that only takes malloc's address has an undefined symbol for it, which stands for its PLT entry.
+static bool executable_defines_malloc(void) {
+    void *first = dlsym(RTLD_DEFAULT, "malloc");
+    struct loaded_module module;
+    const ElfW(Sym) *symbol = NULL;
+    Dl_info info;
+    return first != allocator.malloc && loader_find((uintptr_t)first, &module) && !*module.name &&
+           dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol && symbol->st_shndx != SHN_UNDEF;
+}
+
+void allocator_init(void) {
+    find_functions();
+    allocator.span = loader_span(allocator.malloc);
+    allocator.is_glibc = span_holds(allocator.span, (uintptr_t)gnu_get_libc_version());
+    allocator.is_bypassed = executable_defines_malloc();
+    if (allocator.is_glibc)
+        malloc_granule_bits = GLIBC_GRANULE_BITS;
+}

@@ -1,0 +1,24 @@
+// The program's own allocator, which the hooks forward to.
+#pragma once
+
+#include "../loader.h"
+
+// Until `allocator_init`, each function is one that calls it.
+struct allocator {
+    void *(*malloc)(size_t);
+    void (*free)(void *);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*valloc)(size_t);
+    void *(*pvalloc)(size_t);
+    struct span span; // of the module that defines malloc
+    bool is_glibc;
+    bool is_bypassed; // the executable defines malloc, so the hooks are not called
+};
+
+extern struct allocator allocator;
+
+void allocator_init(void);

@@ -1,0 +1,27 @@
+// What the hooks for malloc and for operator new share.
+//
+// A hook may be called with any lock of the program's held and little stack. It may not allocate or change errno.
+#pragma once
+
+#include "../pages.h"
+#include "../record.h"
+#include "../sampling.h"
+#include "allocator.h"
+
+// Whether an allocation needs no recording.
+HOT bool passes(size_t size_bytes) { return UNLIKELY(this_thread.inside) || passes_unsampled(size_bytes); }
+
+HOT void *record_malloc(void *block, size_t size_bytes, const struct caller *caller) {
+    this_thread.inside = false;
+    record_allocation(DOMAIN_MALLOC, block, size_bytes, caller);
+    if (UNLIKELY(session.config.pages_as_heap))
+        pages_after_call(block, (struct block_home){0}, caller);
+    return block;
+}
+
+// Makes the call and records its block. Use it in the hook itself.
+#define ALLOCATE(call, size_bytes)                                                                                     \
+    (passes(size_bytes) ? (call) : (this_thread.inside = true, record_malloc(call, size_bytes, CALLER)))
+
+// The hook for free, under a name that no other module can replace.
+void release_block(void *block);

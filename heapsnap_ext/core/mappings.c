@@ -1,0 +1,156 @@
+// See mappings.h.
+#include "mappings.h"
+
+#include <string.h>
+
+#include "events.h"
+#include "store.h"
+#include "table.h"
+
+// A range of more windows than this is measured in only that many, evenly spread.
+enum { WINDOW_PAGES = 4096, MOST_WINDOWS = 256 };
+enum { REST_PER_MEASURING = 50 }; // so measuring takes a fiftieth of the time at most
+
+// All under `lock`, which is taken before the ledger's.
+static PER_SESSION struct lock lock;
+static PER_SESSION struct table sites_by_stack; // one more than the index
+static PER_SESSION int64_t next_measuring_ns;
+static unsigned char residency[WINDOW_PAGES];
+
+bool mappings_lock(void) { return lock_take(&lock); }
+void mappings_unlock(void) { lock_release(&lock); }
+
+static struct hs_range *ranges(void) { return store.regions[HS_RANGES].data; }
+static struct hs_site *sites(void) { return store.regions[HS_SITES].data; }
+
+// The first range that ends after the address.
+static size_t search(uintptr_t address) {
+    size_t low = 0, high = store.header->range_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (ranges()[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool overlaps(size_t index, struct span span) {
+    return index < store.header->range_count && ranges()[index].start < span.end;
+}
+
+bool mappings_overlap(struct span span) { return overlaps(search(span.start), span); }
+
+static void account(struct thread *thread, uint64_t site_index, int64_t change_bytes) {
+    struct hs_site *site = &sites()[site_index];
+    site->reserved_bytes += change_bytes;
+    if (site->reserved_bytes > site->peak_reserved_bytes)
+        site->peak_reserved_bytes = site->reserved_bytes;
+    if (site->resident_bytes > site->reserved_bytes)
+        site->resident_bytes = site->reserved_bytes;
+    if (!session.config.pages_as_heap) {
+        STORE(store.header->mapped_bytes, store.header->mapped_bytes + change_bytes);
+        return;
+    }
+    // Each page is a block, and an event's count has 32 bits.
+    const int64_t most_bytes = (int64_t)INT32_MAX * page_bytes();
+    for (int64_t part_bytes; change_bytes; change_bytes -= part_bytes) {
+        part_bytes = change_bytes > most_bytes ? most_bytes : change_bytes < -most_bytes ? -most_bytes : change_bytes;
+        struct hs_event event = {
+            .size_bytes = part_bytes, .blocks = part_bytes / (int64_t)page_bytes(), .stack = site->stack};
+        events_add(thread, event, (struct hs_event){0});
+    }
+}
+
+// Puts `added` ranges in the place of `removed` ones.
+static bool splice(size_t index, size_t removed, const struct hs_range *pieces, size_t added) {
+    size_t count = store.header->range_count;
+    if (!store_reserve(HS_RANGES, (count + added) * sizeof *pieces))
+        return false;
+    memmove(ranges() + index + added, ranges() + index + removed, (count - index - removed) * sizeof *pieces);
+    memcpy(ranges() + index, pieces, added * sizeof *pieces);
+    PUBLISH(store.header->range_count, count - removed + added);
+    return true;
+}
+
+void mappings_remove(struct thread *thread, struct span span) {
+    size_t first = search(span.start), index = first, left_count = 0;
+    struct hs_range left[2];
+    for (; span.start < span.end && overlaps(index, span); index++) {
+        struct hs_range range = ranges()[index];
+        if (range.start < span.start)
+            left[left_count++] = (struct hs_range){range.start, span.start, range.site};
+        if (range.end > span.end)
+            left[left_count++] = (struct hs_range){span.end, range.end, range.site};
+        uintptr_t start = range.start > span.start ? range.start : span.start;
+        account(thread, range.site, start - (range.end < span.end ? range.end : span.end));
+    }
+    if (index > first)
+        splice(first, index - first, left, left_count);
+}
+
+// One more than the index, or 0 if there is no room.
+static uint64_t site_of(uint32_t stack) {
+    uint64_t number = table_find(&sites_by_stack, stack), count = store.header->site_count;
+    if (number || !store_reserve(HS_SITES, (count + 1) * sizeof *sites()) ||
+        !table_set(&sites_by_stack, stack, count + 1))
+        return number;
+    sites()[count].stack = stack;
+    PUBLISH(store.header->site_count, count + 1);
+    return count + 1;
+}
+
+void mappings_add(struct thread *thread, struct span span, uint32_t stack) {
+    mappings_remove(thread, span);
+    uint64_t number = stack > HS_STACK_IGNORED && span.start < span.end ? site_of(stack) : 0;
+    if (!number)
+        return;
+    struct hs_range range = {span.start, span.end, number - 1};
+    size_t index = search(span.start);
+    bool extends = index && ranges()[index - 1].end == span.start && ranges()[index - 1].site == range.site;
+    if (extends)
+        ranges()[index - 1].end = span.end;
+    if (extends || splice(index, 0, &range, 1))
+        account(thread, range.site, span.end - span.start);
+}
+
+static int64_t resident_bytes_of(struct hs_range range) {
+    uint64_t window_bytes = WINDOW_PAGES * page_bytes(), resident_pages = 0;
+    uint64_t stride = (range.end - range.start - 1) / (MOST_WINDOWS * window_bytes) + 1;
+    for (uint64_t start = range.start; start < range.end; start += stride * window_bytes) {
+        uint64_t size_bytes = range.end - start < window_bytes ? range.end - start : window_bytes, count = 0;
+        if (SYSCALL(mincore, start, size_bytes, residency))
+            continue;
+        for (size_t page = 0, page_count = size_bytes / page_bytes(); page < page_count; page++)
+            count += residency[page] & 1;
+        // A window that is only partly in use is more likely the edge of the used part than typical of its stride.
+        resident_pages += count == WINDOW_PAGES ? count * stride : count;
+    }
+    uint64_t size_bytes = resident_pages * page_bytes();
+    return size_bytes < range.end - range.start ? size_bytes : range.end - range.start;
+}
+
+void mappings_measure_all(void) {
+    if (session.config.pages_as_heap)
+        return;
+    int64_t start_ns = clock_ns();
+    for (size_t index = 0; index < store.header->site_count; index++)
+        sites()[index].resident_bytes = 0;
+    for (size_t index = 0; index < store.header->range_count; index++) {
+        struct hs_site *site = &sites()[ranges()[index].site];
+        site->resident_bytes += resident_bytes_of(ranges()[index]);
+        if (site->resident_bytes > site->peak_resident_bytes)
+            site->peak_resident_bytes = site->resident_bytes;
+    }
+    next_measuring_ns = start_ns + (clock_ns() - start_ns) * REST_PER_MEASURING;
+}
+
+void mappings_measure_before_removal(struct span span) {
+    size_t index = search(span.start);
+    if (!overlaps(index, span))
+        return;
+    const struct hs_site *site = &sites()[ranges()[index].site];
+    if (site->reserved_bytes > site->peak_resident_bytes && clock_ns() >= next_measuring_ns)
+        mappings_measure_all();
+}

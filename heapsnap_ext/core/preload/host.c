@@ -1,0 +1,63 @@
+// The host for `heapsnap run`: decides whether a process is recorded, and gives it a file in the state folder.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "../session.h"
+#include "endings.h"
+#include "environment.h"
+#include "exec.h"
+#include "new.h"
+
+void *host_find_next(const char *name) { return dlsym(RTLD_NEXT, name); }
+
+static bool is_skipped(const struct hs_config *config) {
+    const char *path = (const char *)getauxval(AT_EXECFN), *slash = path ? strrchr(path, '/') : NULL;
+    for (const char *pattern = config->skip_patterns; path && *pattern; pattern += strlen(pattern) + 1)
+        if (!fnmatch(pattern, path, 0) || (slash && !fnmatch(pattern, slash + 1, 0)))
+            return true;
+    return false;
+}
+
+static bool is_wanted(const struct hs_config *config, bool is_new_executable) {
+    if (SYSCALL(getpid) == config->root_pid)
+        return true;
+    return config->trace_children && !(is_new_executable && is_skipped(config));
+}
+
+int host_open_state(struct hs_config *config) {
+    static bool has_run, is_left_alone; // a forked child inherits them
+    bool is_new_executable = !has_run;
+    has_run = true;
+    char path[STATE_PATH_BYTES], name[64];
+    struct hs_config found;
+    if (is_left_alone || (is_new_executable && !environment_init()) ||
+        read_file(state_path(path, HS_CONFIG_FILE), &found, sizeof found) != sizeof found || found.magic != HS_MAGIC ||
+        !is_wanted(&found, is_new_executable)) {
+        is_left_alone = true;
+        environment_forget();
+        return -1;
+    }
+    *config = found;
+    append_text(append_number(append_text(append_number(name, SYSCALL(getpid)), "-"), clock_ns()), ".state");
+    int file = SYSCALL(openat, AT_FDCWD, state_path(path, name), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    SYSCALL(fchmod, file, 0600); // whatever the umask
+    return file;
+}
+
+// Other libraries' constructors may run first, and then their first allocation starts the session.
+__attribute__((constructor)) static void start(void) {
+    int saved_errno = errno;
+    if (enter_core())
+        leave_core();
+    this_thread.busy = BUSY;
+    new_hooks_init();
+    exec_hooks_init();
+    endings_init();
+    dlerror();
+    leave_core();
+    errno = saved_errno;
+}

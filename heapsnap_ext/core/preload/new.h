@@ -1,0 +1,4 @@
+// See new.c.
+#pragma once
+
+void new_hooks_init(void);

@@ -1,0 +1,110 @@
+// See record.h.
+#include "record.h"
+
+#include "sampling.h"
+#include "stack_use.h"
+#include "store.h"
+
+static struct hs_event event_of(enum domain domain, struct block block, int sign) {
+    struct hs_event event = exact_event(domain, block, sign, 0);
+    if (block.samples) {
+        uint64_t size_bytes = block.samples * session.config.sample_bytes;
+        uint64_t blocks = (size_bytes + block.size_bytes / 2) / block.size_bytes;
+        int64_t extra_bytes = blocks * extra_bytes_of(domain, block.size_bytes);
+        event.size_bytes = sign * (int64_t)size_bytes;
+        event.extra_bytes = sign * (extra_bytes < INT32_MAX ? extra_bytes : INT32_MAX);
+        event.blocks = sign * (int32_t)blocks;
+    }
+    return event;
+}
+
+void record_freed_block(struct thread *thread, enum domain domain, struct block block) {
+    if (session.config.stacks)
+        record_stack_use(thread, (uintptr_t)__builtin_frame_address(0));
+    if (block.stack > HS_STACK_IGNORED)
+        events_add(thread, event_of(domain, block, -1), (struct hs_event){0});
+}
+
+static void record_failure(uint32_t stack, uint64_t size_bytes) {
+    uint64_t index = __atomic_fetch_add(&store.header->failure_count, 1, __ATOMIC_RELAXED) % HS_KEPT_FAILURES;
+    STORE(store.header->failures[index].stack, stack);
+    STORE(store.header->failures[index].size_bytes, size_bytes);
+}
+
+static bool remember(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
+    if (!session.config.sample_bytes && blocks_put_quickly(domain, address, block.stack, block.size_bytes))
+        return true;
+    struct block stale[MOST_STALE];
+    bool is_stored = blocks_put(domain, address, block, stale);
+    for (int index = 0; index < MOST_STALE; index++)
+        if (stale[index].stack)
+            record_freed_block(thread, domain, stale[index]);
+    if (!is_stored)
+        __atomic_fetch_add(&store.header->lost_blocks, 1, __ATOMIC_RELAXED);
+    return is_stored;
+}
+
+static uint32_t stack_of_caller(struct thread *thread, const struct caller *caller) {
+    return session.counts_only ? HS_STACK_CUT : capture_stack(thread, caller);
+}
+
+// Whether the options let the block be counted. It sets the block's samples.
+static bool is_wanted(struct thread *thread, struct block *block) {
+    const struct hs_config *config = &session.config;
+    if (!config->heap || config->pages_as_heap || LOAD(session.pauses) > 0)
+        return false;
+    return block->size_bytes >= config->sample_bytes || (block->samples = count_samples(thread, block->size_bytes));
+}
+
+void record_new_block(struct thread *thread, enum domain domain, uintptr_t address, uint64_t size_bytes,
+                      const struct caller *caller, uint32_t stack, const struct old_block *old) {
+    if (session.config.stacks)
+        record_stack_use(thread, caller->sp);
+    if (!address) {
+        if (size_bytes && (stack = stack_of_caller(thread, caller)))
+            record_failure(stack, size_bytes);
+        return;
+    }
+    struct block block = {.size_bytes = size_bytes};
+    if (is_wanted(thread, &block)) {
+        // As in Massif, an ignored block stays ignored wherever it is resized.
+        bool was_ignored = old && old->block.stack == HS_STACK_IGNORED;
+        block.stack = was_ignored ? HS_STACK_IGNORED : stack ? stack : stack_of_caller(thread, caller);
+        if (block.stack && !remember(thread, domain, address, block))
+            block.stack = HS_STACK_NONE;
+    }
+    struct hs_event freed = old ? event_of(old->domain, old->block, -1) : (struct hs_event){0};
+    if (block.stack > HS_STACK_IGNORED)
+        freed.kind = HS_EVENT_RESIZED;
+    if (block.stack > HS_STACK_IGNORED || freed.stack > HS_STACK_IGNORED)
+        events_add(thread, freed, event_of(domain, block, 1));
+}
+
+struct old_block record_before_resize(enum domain domain, void *old_address) {
+    struct old_block old = {.domain = domain, .address = (uintptr_t)old_address};
+    if (old_address && !is_unsampled(old_address) && enter_core()) {
+        old.block = python_has_ended() ? old.block : blocks_take(domain, old.address);
+        old.session_id = this_thread.session_id;
+        leave_core();
+    }
+    return old;
+}
+
+void record_after_resize(struct old_block old, enum domain domain, void *address, size_t size_bytes, bool is_freed,
+                         const struct caller *caller) {
+    if (!old.block.stack && address && (this_thread.inside || passes_unsampled(size_bytes)))
+        return;
+    struct thread *thread = enter_core();
+    if (!thread)
+        return;
+    if (old.session_id != this_thread.session_id)
+        old.block.stack = HS_STACK_NONE;
+    bool is_kept = !address && !is_freed;
+    if (is_kept && old.block.stack && !remember(thread, old.domain, old.address, old.block))
+        record_freed_block(thread, old.domain, old.block);
+    if (!is_kept && (!address || this_thread.inside))
+        record_freed_block(thread, old.domain, old.block);
+    else if (!this_thread.inside)
+        record_new_block(thread, domain, (uintptr_t)address, size_bytes, caller, HS_STACK_NONE, &old);
+    leave_core();
+}

@@ -1,0 +1,62 @@
+from typing import TypeAlias, TypedDict
+
+STATE_VARIABLE: str
+CONFIG_FILE: str
+EXECS_FILE: str
+MAGIC: int
+MOST_STACKS: int
+MOST_SKIP_BYTES: int
+# The enumerations of core/state.h.
+NOT_ENDED: int
+EXITED: int
+EXECED: int
+STOP_PYTHON_ENDED: int
+STOP_NO_ROOM: int
+STOP_STUCK: int
+COUNT: int
+LOOK_AT_CALLER: int
+IGNORE: int
+OWN_MALLOC: int
+UNKNOWN_PYTHON: int
+TOO_MANY_STACKS: int
+UNANSWERED: int
+FORKED: int
+OPEN_FREE_LISTS: int
+
+class Header(TypedDict):
+    """Times are those of `time.monotonic_ns`, and 0 where the core has not set them."""
+
+    pid: int
+    parent_pid: int
+    flags: int
+    ending: int
+    exit_status: int
+    stop_reason: int
+    lost_blocks: int
+    start_ns: int
+    stop_ns: int
+    end_ns: int
+    peak_rss_bytes: int
+    question: int  # the frame that waits for a verdict, or 0
+
+# All of a state file but its definitions, as values that marshal takes.
+StateCopy: TypeAlias = tuple[bytes, bytearray, bytearray, bytearray, bytearray, list[bytearray], int]
+
+class DamagedStateError(Exception): ...
+
+def encode_config(*, skip_patterns: bytes, **fields: int) -> bytes:
+    """The bytes of an hs_config. Every field is required."""
+
+def read_header(file: int) -> Header | None:
+    """None until the core has set the file up."""
+
+def read_definitions(file: int, start_bytes: int) -> bytearray: ...
+def copy_state(file: int, is_running: bool) -> StateCopy:
+    """A running process's threads go on meanwhile, until their rings are full. Read its definitions afterwards."""
+
+def header_of(state: StateCopy) -> Header: ...
+def answer(file: int, frame: int, verdict: int) -> None: ...
+def detach(file: int) -> None:
+    """Tells the process to stop recording."""
+
+def raise_peak_rss(file: int, size_bytes: int) -> None: ...
