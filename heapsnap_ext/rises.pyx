@@ -14,6 +14,7 @@ cdef struct Track:
     int64_t level  # live bytes at the snapshot being visited
     int64_t floor  # the lowest level from there to the end
     int64_t kept, count
+    int64_t late  # the sum of the rises in the second half
     int64_t largest[STEPS]  # rises, in descending order
     float first, last, longest_wait
     float next_change  # the position up to which `level` holds
@@ -46,9 +47,8 @@ def find_rises(
         for group in range(1, group_limit):
             track = &tracks[group]
             if track.count >= min_count and gradual_bytes(track) >= min_bytes:
-                found.append(
-                    (group, gradual_bytes(track), track.passing, track.first, track.last, track.longest_wait)
-                )
+                amounts = gradual_bytes(track), track.late, track.passing
+                found.append((group, *amounts, track.first, track.last, track.longest_wait))
         return found
     finally:
         PyMem_Free(tracks)
@@ -79,6 +79,8 @@ cdef void undo(Usage change, float position, const uint32_t[::1] groups, Track *
         track = &tracks[groups[change.stacks.data.as_uints[row]]]
         if track.level < track.floor:
             rise = track.floor - track.level
+            if position >= 0.5:
+                track.late += rise
             for place in range(STEPS):
                 if rise > track.largest[place]:
                     track.largest[place], rise = rise, track.largest[place]

@@ -16,6 +16,7 @@ SHAPES = {
     "step": lambda step: 100 * MIB * (step > 50),
     "two_steps": lambda step: 100 * MIB * ((step > 20) + (step > 95)),
     "warm_up": lambda step: MIB * min(step, 30),
+    "filled_table": lambda step: MIB * min(step, 10) + 100 * step,
     "sawtooth": lambda step: MIB * (step % 7),
     "hill": lambda step: MIB * min(step, 99 - step),
     "doubling": lambda step: 1024 << step.bit_length(),
@@ -36,7 +37,7 @@ def test_only_what_keeps_rising_is_growing():
     found = growth_of(profile_of(*timeline(*SHAPES)))
     growing = [name for name, growth in found.items() if growth.trend == Trend.GROWING]
     assert growing == [*found][:3] == ["leak", "doubling", "leak_on_a_buffer"]
-    assert found["warm_up"].trend == Trend.LEVELLED_OFF
+    assert found["warm_up"].trend == found["filled_table"].trend == Trend.LEVELLED_OFF
     assert (found["leak"].growth_bytes, found["leak_on_a_buffer"].growth_bytes) == (990_000, 99_000)
     assert not found.keys() & {"constant", "step", "sawtooth"}
 

@@ -133,8 +133,8 @@ def test_processes_and_snapshots_are_found_by_name():
     shell = builder.process({"a": 1}, pid=7, command=("/bin/sh",))
     program = builder.process({"a": 5}, {"a": 9}, {}, pid=7, rank=2, labels={0: "Ready"})
     profile = builder.profile()
-    found = [select_process(profile, name) for name in ("7", "7.1", "7.2", "sh", "rank:2", "all")]
-    assert found == [program, shell, program, shell, program, profile.combined]
+    found = [select_process(profile, name) for name in ("7", "7.2", "sh", "rank:2", "all")]
+    assert found == [program, shell, shell, program, profile.combined]
     assert [select_snapshot(program, name).heap_bytes for name in ("Ready", "PEAK", "end", "1")] == [5, 9, 0, 9]
     with pytest.raises(HeapsnapError, match="no process '8'"):
         select_process(profile, "8")

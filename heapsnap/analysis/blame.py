@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Frame, StackTable, StackTableBuilder, Usage
-from heapsnap.model.frame import UNKNOWN_FRAME
-from heapsnap.model.origin import Origin, origin_of, package_of
+from heapsnap.model.frame import INTERPRETER_FRAME, UNKNOWN_FRAME
+from heapsnap.model.origin import Origin, origin_of, origins_of, package_of
 from heapsnap.text import printable
 from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate, where_equal
 
@@ -161,6 +161,8 @@ class Blame:
 def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
     if origin_of(frame) is Origin.IMPORT:
         return IMPORTS
+    if frame == INTERPRETER_FRAME:
+        return Site("the interpreter")
     if group_by == "package":
         return Site(package_of(frame))
     module = "" if frame.file else frame.module
@@ -171,7 +173,7 @@ def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
 
 def _ranks(frames: list[Frame], by_origin: dict[Origin, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:
     """Each frame's rank, and then that of no frame."""
-    ranks = bytearray(map(by_origin.__getitem__, map(origin_of, frames)))
+    ranks = bytearray(map(by_origin.__getitem__, origins_of(frames)))
     for patterns, rank in ((focus, _FOCUSED), (hide, _HIDDEN)):
         if patterns:
             matches = _matcher(patterns)

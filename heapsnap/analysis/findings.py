@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from heapsnap.analysis.blame import IMPORTS, Blame, Row, Site
 from heapsnap.analysis.growth import Growth, Trend, find_growth
-from heapsnap.model import Process, Usage
+from heapsnap.model import EndingKind, Process, Usage
 
 _MIB = 1 << 20
 _LEAK_BYTES, _LEAK_SHARE, _LEAK_SPAN = 64 << 10, 0.001, 0.25
@@ -33,7 +33,14 @@ class ResidentGap(NamedTuple):
 
 def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
     """What grew for much of the run and never stopped; failing that, what only the final clean-up stopped."""
-    large = [process for process in processes if process.peak.heap_bytes >= _LEAK_BYTES]
+    longest_ns = max(map(_lifetime_ns, processes))
+    large = [
+        process
+        for process in processes
+        if process.peak.heap_bytes >= _LEAK_BYTES
+        # A short-lived child that finished gave all back to the system, as compilers and linkers do.
+        and (process.ending.kind != EndingKind.EXITED or _lifetime_ns(process) >= _LEAK_SPAN * longest_ns)
+    ]
     found = [
         growth
         for growth in find_growth(blame, large, _LEAK_BYTES)
@@ -45,22 +52,29 @@ def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
     return [growth for growth in found if growth.trend == found[0].trend]
 
 
+def _lifetime_ns(process: Process) -> int:
+    return (process.end.elapsed_ns or 0) - process.start_ns
+
+
 def shared_by(blame: Blame, row: Row, usage: Usage, limit: int) -> list[Row]:
     """The largest callers of a row's function, if it is a helper that several lines get their memory through."""
     if row.site == IMPORTS or row.blocks == 1:
         return []
-    rows = blame.callers(row.group).rows(usage, limit)
-    return rows if len(rows) > 1 and rows[0].size_bytes < _ONE_CALLER_SHARE * row.size_bytes else []
+    callers = blame.callers(row.group)
+    totals = callers.totals(usage)
+    rows = callers.ranked(totals, limit)
+    are_known = 2 * totals.total_bytes > row.size_bytes
+    return rows if len(rows) > 1 and are_known and rows[0].size_bytes < _ONE_CALLER_SHARE * row.size_bytes else []
 
 
-def leaking_caller(blame: Blame, leak: Growth) -> Site | None:
-    """The caller that grows, if the leaking function is a helper whose other callers do not."""
+def leaking_caller(blame: Blame, leak: Growth) -> tuple[Blame, Growth] | None:
+    """The one caller that grows, if the leaking function is a helper whose other callers do not."""
     callers = blame.callers(leak.group)
     if callers.group_limit <= 2:
         return None
     found = find_growth(callers, [leak.process])
     is_alone = len(found) == 1 or (found and 10 * found[1].growth_bytes < found[0].growth_bytes)
-    return callers.site(found[0].group) if is_alone and found[0].trend == leak.trend else None
+    return (callers, found[0]) if is_alone and found[0].trend == leak.trend else None
 
 
 def churn(blame: Blame, process: Process, limit: int) -> list[Row]:

@@ -15,6 +15,7 @@ _MIN_RISES = 3
 _NOISE_FACTOR = 4  # a level that only wavers may end twice its mean swing above its lowest
 _MIN_SPAN = 0.1  # of the run: a shorter climb is one step
 _QUIET_TAIL = 0.1  # of the run: a shorter pause at the end does not mean that growth has stopped
+_TRICKLE_SHARE, _TRICKLE_BYTES = 1 / 16, 1 << 20  # a table that has filled still gains a little in the second half
 
 
 class Trend(IntEnum):
@@ -106,13 +107,14 @@ def _growth_in(blame: Blame, process: Process, min_bytes: int) -> Iterable[Growt
 def _growth_until(blame: Blame, process: Process, snapshots: list[Snapshot], min_bytes: int) -> dict[int, Growth]:
     changes = [snapshot.changes for snapshot in snapshots if snapshot.changes is not None]
     found = {}
-    for group, growth_bytes, passing_bytes, first, last, longest_wait in find_rises(
+    for group, growth_bytes, late_bytes, passing_bytes, first, last, longest_wait in find_rises(
         changes, positions(snapshots), blame.groups, blame.group_limit, _MIN_RISES, min_bytes
     ):
         if last - first >= _MIN_SPAN and growth_bytes > _NOISE_FACTOR * passing_bytes:
             # A container that doubles waits twice as long for each rise as for the one before.
             goes_on = 1 - last <= max(_QUIET_TAIL, 2 * longest_wait)
-            trend = Trend.GROWING if goes_on else Trend.LEVELLED_OFF
+            is_a_trickle = late_bytes < min(_TRICKLE_SHARE * growth_bytes, _TRICKLE_BYTES)
+            trend = Trend.GROWING if goes_on and not is_a_trickle else Trend.LEVELLED_OFF
             found[group] = Growth(group, trend, growth_bytes, last - first, process)
     return found
 

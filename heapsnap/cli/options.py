@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from heapsnap.model import Profile
 
 ANY_PATH = click.Path(readable=False)  # completes file names, and leaves the checks to the code that opens the file
+_UNSAVED_RUN = "a run in this folder was never saved; `heapsnap recover` makes its profile."
 
 
 def _percentage(text: str | float) -> float:
@@ -74,7 +75,26 @@ def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
 
 def read_file(file: str) -> tuple[Kind, bytes]:
     tune_memory()
-    return formats.read_file(file)
+    try:
+        contents = formats.read_file(file)
+    except formats.MissingProfileError:
+        if _has_unsaved_run():
+            raise HeapsnapError(f"{file!r} does not exist, but {_UNSAVED_RUN}") from None
+        raise
+    _mention_unsaved_run()
+    return contents
+
+
+@cache
+def _mention_unsaved_run() -> None:
+    if _has_unsaved_run():
+        warn(f"Besides this profile, {_UNSAVED_RUN}")
+
+
+def _has_unsaved_run() -> bool:
+    from heapsnap.record.recovery import runs_begun_here
+
+    return bool(runs_begun_here())
 
 
 @cache

@@ -8,11 +8,14 @@ from array import array
 from heapsnap.formats.massif import PAGES_ROOT, MassifFile
 from heapsnap.formats.massif_parser import parse
 from heapsnap.model import Frame, FrameKind, Process, Profile, Snapshot, StackTableBuilder, Usage
-from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, UNKNOWN_FRAME
+from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME
 from heapsnap_ext.massif_trees import StackFinder
 
 BELOW_THRESHOLD_FRAME = Frame("[below Massif's threshold]", kind=FrameKind.MARKER)
-_FIXED_FRAMES = {frame.function: frame for frame in (CUT_FRAME, IMPORT_FRAME, UNKNOWN_FRAME, BELOW_THRESHOLD_FRAME)}
+_FIXED_FRAMES = {
+    frame.function: frame
+    for frame in (CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME, BELOW_THRESHOLD_FRAME)
+}
 _SMALL_PLACES = re.compile(r"in \d+ places?, (?:all )?below massif.s threshold", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:0x([0-9a-f]{1,16}): ?)?", re.IGNORECASE)
 _LINE = re.compile(r":(\d{1,10})\)\Z")

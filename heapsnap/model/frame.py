@@ -38,4 +38,5 @@ class Frame(NamedTuple):
 
 CUT_FRAME = Frame("[stack cut]", kind=FrameKind.MARKER)
 UNKNOWN_FRAME = Frame("[unknown]", kind=FrameKind.MARKER)
+INTERPRETER_FRAME = Frame("<interpreter>", kind=FrameKind.MARKER)  # Python's own work, as at start-up
 IMPORT_FRAME = Frame("<import>", kind=FrameKind.IMPORT)

@@ -1,6 +1,7 @@
 """Whose code a frame is. Judged from its names alone, so the answer is the same on every machine."""
 
 import re
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 
@@ -26,6 +27,7 @@ def _words(text: str) -> frozenset[str]:
 
 _ENTRY_FUNCTIONS = _words(
     "_start __libc_start_main __libc_start_main_impl __libc_start_call_main start_thread clone __clone clone3 __clone3"
+    " _dl_start_user"
 ) | {"(below main)"}
 # These are wrappers even in the user's own code.
 _ALLOCATOR_FUNCTIONS = _words(
@@ -33,6 +35,8 @@ _ALLOCATOR_FUNCTIONS = _words(
     " xmalloc xcalloc xrealloc xreallocarray xzalloc xstrdup xstrndup xmemdup zmalloc zcalloc zrealloc"
     " __rust_alloc __rust_alloc_zeroed __rust_realloc __rdl_alloc __rdl_alloc_zeroed __rdl_realloc"
 )
+_WORKER_STARTERS = tuple(f"/multiprocessing/{name}.py" for name in ("spawn", "forkserver", "resource_tracker"))
+_ONE_LINE_PROGRAM = ("<module>", "<string>", 1)
 _PYTHON_FOLDERS = ("/site-packages/", "/dist-packages/")
 _SYSTEM_FOLDERS = ("/usr/lib", "/lib/", "/lib64/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/usr/local/lib")
 _SYSTEM_SOURCES = ("/usr/include/", "/usr/local/include/", "/usr/src/debug/", "/usr/local/src/conda/", "/usr/lib/")
@@ -72,6 +76,21 @@ def origin_of(frame: Frame) -> Origin:
     if kind == FrameKind.IMPORT:
         return Origin.IMPORT
     return Origin.ENTRY if kind == FrameKind.MARKER else _native_function(function, file, module)
+
+
+def origins_of(frames: Sequence[Frame]) -> list[Origin]:
+    """As `origin_of`, but knows that multiprocessing starts its workers with a `python -c` of its own."""
+    origins = list(map(origin_of, frames))
+    if Origin.GENERATED in origins and any(frame.file.endswith(_WORKER_STARTERS) for frame in frames):
+        return [
+            Origin.ENTRY if frame[:3] == _ONE_LINE_PROGRAM else origins[index] for index, frame in enumerate(frames)
+        ]
+    return origins
+
+
+def starts_rust_code(frame: Frame) -> bool:
+    """Rust's own backtraces leave out this function's callers, which only start the program or a thread."""
+    return "__rust_begin_short_backtrace" in frame.function
 
 
 def is_user_code(frame: Frame) -> bool:
@@ -135,7 +154,7 @@ def _native_file(file: str, module: str) -> tuple[Origin, str]:
 
 @lru_cache(maxsize=16384)
 def _native_function(function: str, file: str, module: str) -> Origin:
-    if function in _ENTRY_FUNCTIONS:
+    if function in _ENTRY_FUNCTIONS or file.endswith("dl-init.c"):
         return Origin.ENTRY
     if function in _ALLOCATOR_FUNCTIONS or function.startswith("operator new"):
         return Origin.ALLOCATOR
@@ -169,6 +188,7 @@ def bare_function(function: str) -> str:
         elif not depth and token != "(anonymous namespace)::":
             name += token
     name = re.sub(r" (?:const|volatile|&&?)(?=$| |::)| ?\[(?:clone |abi:)[^\]]*\]", "", name).strip()
+    name = name.replace("::::", "::").removesuffix("::")  # what Rust's `::<T>` leaves
     if name.startswith("<"):  # Rust's <Type as Trait>::method
         return name
     head, operator, tail = name.partition("operator")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from heapsnap.model.frame import Frame, FrameKind
+from heapsnap.model.origin import starts_rust_code
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
 from heapsnap_ext.call_tree import without_callers
@@ -32,12 +33,18 @@ class Wording(NamedTuple):
 class Outliner:
     """Outlines snapshots as Massif does: down to a native `main`, with small siblings summed in one leaf."""
 
-    def __init__(self, stacks: StackTable, wording: Wording, threshold: float, *, by_line: bool) -> None:
-        """`threshold` is a percentage of a snapshot's total. `by_line` joins the calls that one line makes."""
+    def __init__(self, stacks: StackTable, wording: Wording, threshold: float, *, tidy: bool) -> None:
+        """`threshold` is a percentage of a snapshot's total.
+
+        `tidy` departs from Massif: it joins the calls that one line makes, and leaves out Rust's start-up.
+        """
         self._stacks, self._wording, self._threshold = stacks, wording, threshold
-        is_main = bytes(frame.function == "main" and frame.kind == FrameKind.NATIVE for frame in stacks.frames)
+        is_main = bytes(
+            (frame.function == "main" and frame.kind == FrameKind.NATIVE) or (tidy and starts_rust_code(frame))
+            for frame in stacks.frames
+        )
         self._parents = without_callers(stacks.parents, stacks.frame_ids, is_main)
-        self._stand_ins = stacks.first_on_line() if by_line else array("I", range(len(stacks.frames)))
+        self._stand_ins = stacks.first_on_line() if tidy else array("I", range(len(stacks.frames)))
         self._labels = {len(stacks.frames): f" {wording.root}".encode()}
         self._latest: tuple[Snapshot | None, Usage] = None, Usage()
 

@@ -9,12 +9,11 @@ from heapsnap.model.snapshot import Snapshot
 
 
 def process_ids(profile: Profile) -> dict[Process, str]:
-    """What `select_process` knows each process by: its pid, or PID.1, PID.2 and so on where several share one."""
-    sharing, seen = Counter(process.pid for process in profile.processes), Counter[int]()
-    ids = {}
-    for process in profile.processes:
+    """What `select_process` knows each by: its pid, or PID.2, PID.3 and so on for smaller ones that share it."""
+    seen, ids = Counter[int](), {}
+    for process in sorted(profile.processes, key=lambda process: -process.peak.total_bytes):
         seen[process.pid] += 1
-        ids[process] = f"{process.pid}.{seen[process.pid]}" if sharing[process.pid] > 1 else str(process.pid)
+        ids[process] = f"{process.pid}.{seen[process.pid]}" if seen[process.pid] > 1 else str(process.pid)
     return ids
 
 

@@ -57,7 +57,7 @@ def write_details(
         *map(table.row, process.snapshots),
     ]
     output.write("".join(parts).encode())
-    outliner = Outliner(profile.stacks, _wording(profile, style, threshold), threshold, by_line=True)
+    outliner = Outliner(profile.stacks, _wording(profile, style, threshold), threshold, tidy=True)
     for snapshot in trees:
         output.write(f"\n{table.heading}{table.row(snapshot)}".encode())
         draw_tree(output.write, outliner.outline(snapshot), snapshot.total_bytes, 0)

@@ -28,10 +28,16 @@ def ending_text(ending: Ending) -> str:
 
 def command_text(process: Process, width: int) -> str:
     """The command line; if it is too long, without the folders of its paths."""
-    text = printable(" ".join(process.command)) or "(unknown command)"
+    text = printable(" ".join(map(_word, process.command))) or "(unknown command)"
     if width_of(text) > width:
         text = re.sub(r"(?<![^ ])/[^ ]*/(?=[^ /])", "", text[:4096])
     return fit(text, width)
+
+
+def _word(argument: str) -> str:
+    if helper := re.match(r"(?:import sys; )?from multiprocessing\.(\w+) import \w*main\b", argument):
+        return f"<multiprocessing.{helper[1]}>"
+    return f"'{argument}'" if " " in argument else argument
 
 
 def member_text(process: Process) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from heapsnap.analysis.blame import Blame, Row, Site
 from heapsnap.analysis.growth import Growth, positions, series
 from heapsnap.model import Frame, Process, Profile
-from heapsnap.model.origin import Origin, bare_function, origin_of
+from heapsnap.model.origin import Origin, bare_function, origin_of, starts_rust_code
 from heapsnap.reports.style import Style, resample, sparkline
-from heapsnap.text import fit, format_bytes, format_share, printable, width_of
+from heapsnap.text import ELLIPSIS, fit, format_bytes, format_share, printable, width_of
 
 Entry = tuple[Sequence[str], Site]  # figures, and where they come from
 
@@ -26,9 +27,13 @@ def size_lines(rows: Iterable[Row], total_bytes: int, profile: Profile, style: S
     return table_lines(entries, profile, style)
 
 
-def growth_lines(blame: Blame, found: Sequence[Growth], profile: Profile, style: Style) -> list[str]:
+def growth_lines(
+    blame: Blame, found: Sequence[Growth], profile: Profile, style: Style, first_bar: str = ""
+) -> list[str]:
     """Rows as in "+2.8 MiB  ▁▂▃▄▅▆▇█  cache.py:9  seen[key] = row"."""
     bars = trend_bars(blame, [(growth.group, growth.process) for growth in found])
+    if first_bar:
+        bars[0] = first_bar
     entries = [
         ((format_bytes(growth.growth_bytes, signed=True), bar), blame.site(growth.group))
         for growth, bar in zip(found, bars, strict=True)
@@ -47,8 +52,9 @@ def table_lines(entries: Sequence[Entry], profile: Profile, style: Style, headin
     sites = [site for _, site in entries]
     paths = short_paths((site.file or site.module for site in sites), profile.directory)
     sources = [printable(profile.sources.get((site.file, site.line), "").strip()) for site in sites]
+    source_width = max(map(width_of, sources))  # one for all rows, so that a function reads the same in each
     labels = [
-        _label(site, paths, room, width_of(source), style.full_names)
+        _label(site, paths, room, source_width if source else 0, style.full_names)
         for site, source in zip(sites, sources, strict=True)
     ]
     column = max((width_of(label) for label, source in zip(labels, sources, strict=True) if source), default=0)
@@ -72,7 +78,7 @@ def site_label(site: Site, profile: Profile, width: int = 60) -> str:
 
 def traceback_lines(traceback: Sequence[Frame], profile: Profile, style: Style, indent: int) -> list[str]:
     """Innermost first."""
-    frames = [frame for frame in reversed(traceback) if not _is_start_up(frame)]
+    frames = _without_start_up(traceback)
     shown = frames if style.full_names else frames[:_MAX_FRAMES]
     paths = short_paths((frame.file or frame.module for frame in shown), profile.directory)
     texts = [_label(_frame_site(frame), paths, style.width - indent, 0, style.full_names) for frame in shown]
@@ -83,7 +89,7 @@ def traceback_lines(traceback: Sequence[Frame], profile: Profile, style: Style, 
 
 def call_chain(traceback: Sequence[Frame], profile: Profile) -> list[str]:
     """Short names for a stack's frames, innermost first, as in "grow (buf.c:8)"."""
-    frames = [frame for frame in reversed(traceback) if not _is_start_up(frame)][:_MAX_FRAMES]
+    frames = _without_start_up(traceback)[:_MAX_FRAMES]
     paths = short_paths((frame.file for frame in frames), profile.directory)
     return [
         short_function(frame.name, 30) + (f" ({printable(paths[frame.file])}:{frame.line})" if frame.file else "")
@@ -129,11 +135,15 @@ def short_paths(paths: Iterable[str], directory: str) -> dict[str, str]:
 
 
 def _short_path(path: str, directory: str) -> str:
-    inside = path.rpartition("-packages/")[2].removeprefix(f"{directory}/" if directory else "")
-    if not inside.startswith("/") and len(inside) <= _SHORT_PATH:
+    _, is_installed, inside = path.rpartition("-packages/")
+    # A C library's sources are named from the folder that it was built in, which the reader does not have.
+    is_from_elsewhere = not path.startswith("/") and path.endswith((".c", ".h", ".S"))
+    inside = inside.removeprefix(f"{directory}/" if directory else "")
+    if not inside.startswith("/") and len(inside) <= _SHORT_PATH and not is_from_elsewhere:
         return inside
-    parts = path.split("/")
-    return "/".join(parts[-2:]) if parts[-1] in _VAGUE_NAMES else parts[-1]
+    parts = inside.split("/")
+    kept = parts[-2:] if parts[-1] in _VAGUE_NAMES else parts[-1:]
+    return "/".join([parts[0], ELLIPSIS, *kept] if is_installed and len(parts) > len(kept) + 1 else kept)
 
 
 def _label(site: Site, paths: dict[str, str], width: int, source_width: int, full_names: bool) -> str:
@@ -159,5 +169,9 @@ def _frame_site(frame: Frame) -> Site:
     return Site(frame.name, frame.file, frame.line, "" if frame.file else frame.module)
 
 
-def _is_start_up(frame: Frame) -> bool:
-    return bool(frame.module) and frame.function != "main" and origin_of(frame) is Origin.ENTRY
+def _without_start_up(traceback: Sequence[Frame]) -> list[Frame]:
+    """Innermost first."""
+    frames = takewhile(lambda frame: not starts_rust_code(frame), reversed(traceback))
+    return [
+        frame for frame in frames if not frame.module or frame.function == "main" or origin_of(frame) != Origin.ENTRY
+    ]

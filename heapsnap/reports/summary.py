@@ -13,7 +13,7 @@ from heapsnap.analysis.ranking import members_of, nearest_tree
 from heapsnap.model import Process, Profile
 from heapsnap.reports.caveats import caveat_lines, wrap
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines
-from heapsnap.reports.rows import call_chain, growth_lines, site_label, size_lines, table_lines
+from heapsnap.reports.rows import call_chain, growth_lines, site_label, size_lines, table_lines, trend_bars
 from heapsnap.reports.style import Style
 from heapsnap.text import fit, format_bytes, format_duration, plural, printable, width_of
 
@@ -184,10 +184,14 @@ class _Parts:
         leaks = [leak for leak in leaks[:_OTHER_ROWS] if leak.growth_bytes >= _MIN_SHARE * leaks[0].growth_bytes]
         if not leaks:
             return None
-        lines = growth_lines(self.blame, leaks, self.profile, self.style)
-        if caller := findings.leaking_caller(self.blame, leaks[0]):
-            lines.insert(1, self._called_from([self._place(caller)]))
-        return self._section(heading, lines, 2 if caller else 1)
+        caller = findings.leaking_caller(self.blame, leaks[0])
+        if not caller:
+            return self._section(heading, growth_lines(self.blame, leaks, self.profile, self.style))
+        # The other callers' buffers would flatten the helper's own sparkline.
+        callers, growth = caller
+        (bar,) = trend_bars(callers, [(growth.group, growth.process)])
+        first, *others = growth_lines(self.blame, leaks, self.profile, self.style, bar)
+        return self._section(heading, [first, self._called_from([self._place(callers.site(growth.group))]), *others], 2)
 
     def mapped(self) -> _Section | None:
         entries = [
