@@ -58,12 +58,16 @@ bool blocks_put(enum domain domain, uintptr_t address, struct block block, struc
 
 struct block blocks_take_slowly(enum domain domain, uintptr_t address);
 
-HOT struct block blocks_take(enum domain domain, uintptr_t address) {
-    uint32_t *slot = find_slot(domain, address), value = slot ? *slot : 0;
+HOT struct block blocks_take_at(uint32_t *slot, enum domain domain, uintptr_t address) {
+    uint32_t value = slot ? *slot : 0;
     if (UNLIKELY(!value || (value & SIZE_MASK) >= SLOT_CONTINUATION))
         return value || may_be_hashed(address) ? blocks_take_slowly(domain, address) : (struct block){0};
     *slot = 0;
     return (struct block){.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+}
+
+HOT struct block blocks_take(enum domain domain, uintptr_t address) {
+    return blocks_take_at(find_slot(domain, address), domain, address);
 }
 
 // For the start of a session.

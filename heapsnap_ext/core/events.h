@@ -19,7 +19,10 @@ HOT uint64_t events_stamp(struct thread *thread) {
 
 // The ring has room for a few events whenever its thread enters the core or returns from `events_publish`.
 HOT void events_write(struct thread *thread, struct hs_event event) {
-    thread->ring->events[thread->head++ % HS_RING_EVENTS] = event;
+    // Field by field: a copy would load in wide pieces what was just stored in narrow ones, and that stalls.
+    struct hs_event *slot = &thread->ring->events[thread->head++ % HS_RING_EVENTS];
+    slot->stamp = event.stamp, slot->size_bytes = event.size_bytes, slot->extra_bytes = event.extra_bytes;
+    slot->blocks = event.blocks, slot->stack = event.stack, slot->kind = event.kind;
     thread->net_bytes += event.size_bytes;
 }
 

@@ -1,6 +1,7 @@
 // See ledger.h.
 #include "ledger.h"
 
+#define INLINE static inline __attribute__((always_inline))
 // Death interrupts a thread as a signal does, so only the compiler can reorder what the collector finds.
 #define IN_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
@@ -14,7 +15,7 @@ void ledger_init(struct hs_ledger *ledger, const struct hs_config *config, int64
     ledger->start_ns = ledger->readings.clock_ns = ledger->peak.readings.clock_ns = start_ns;
 }
 
-static inline int64_t total_of(const struct hs_totals *totals) {
+INLINE int64_t total_of(const struct hs_totals *totals) {
     return totals->heap_bytes + totals->extra_bytes + totals->stack_bytes;
 }
 
@@ -114,7 +115,8 @@ static void widen_interval(const struct ledger_view *view, int64_t time) {
     merge_segments(view);
 }
 
-__attribute__((noinline)) static void take_byte_time_snapshot(const struct ledger_view *view) {
+__attribute__((noinline)) static void take_byte_time_snapshot(struct ledger_view own_view) {
+    const struct ledger_view *view = &own_view;
     struct hs_ledger *ledger = view->ledger;
     widen_interval(view, ledger->totals.time);
     if (ledger->totals.time < ledger->next_snapshot_time)
@@ -153,22 +155,34 @@ void ledger_take_named_snapshot(const struct ledger_view *view, uint32_t label) 
     take_snapshot(view, (struct hs_snapshot){.label = label, .totals = ledger->totals, .readings = ledger->readings});
 }
 
-static inline void mark_peak(struct hs_ledger *ledger, int64_t total_bytes) {
-    ledger->peak_epoch++;
-    ledger->peak.segment = ledger->segment;
-    ledger->peak.totals = ledger->totals;
-    ledger->peak.readings = ledger->readings;
+// Word by word: a wide load of words that were just stored one at a time stalls.
+INLINE void copy_amount(struct hs_amount *to, const struct hs_amount *from) {
+    to->size_bytes = from->size_bytes;
     IN_ORDER();
-    ledger->peak_total_bytes = total_bytes;
+    to->blocks = from->blocks;
 }
 
-void ledger_reset_peak(struct hs_ledger *ledger) { mark_peak(ledger, total_of(&ledger->totals)); }
+INLINE void copy_totals(struct hs_totals *to, const struct hs_totals *from) {
+    to->time = from->time, to->heap_bytes = from->heap_bytes;
+    to->extra_bytes = from->extra_bytes, to->stack_bytes = from->stack_bytes;
+}
+
+INLINE void mark_peak(struct hs_ledger *ledger, const struct hs_totals *totals) {
+    ledger->peak_epoch++;
+    ledger->peak.segment = ledger->segment;
+    copy_totals(&ledger->peak.totals, totals);
+    ledger->peak.readings = ledger->readings;
+    IN_ORDER();
+    ledger->peak_total_bytes = total_of(totals);
+}
+
+void ledger_reset_peak(struct hs_ledger *ledger) { mark_peak(ledger, &ledger->totals); }
 
 // Repeating this is harmless: it saves amounts that have not changed yet.
-static inline void preserve_past(const struct ledger_view *view, struct hs_counter *counter, uint32_t stack) {
+INLINE void preserve_past(const struct ledger_view *view, struct hs_counter *counter, uint32_t stack) {
     struct hs_ledger *ledger = view->ledger;
     if (counter->peak_epoch != ledger->peak_epoch) {
-        counter->at_peak = counter->live;
+        copy_amount(&counter->at_peak, &counter->live);
         IN_ORDER();
         counter->peak_epoch = ledger->peak_epoch;
     }
@@ -182,47 +196,52 @@ static inline void preserve_past(const struct ledger_view *view, struct hs_count
 }
 
 // Never 0, which is the position before any event.
-static inline uint64_t position_of(uint64_t ring_index, uint64_t tail) {
+INLINE uint64_t position_of(uint64_t ring_index, uint64_t tail) {
     return (tail + 1) << RING_INDEX_BITS | ring_index;
 }
 
 // Advancing the ring's tail commits an event. Until then the undo record can take it back.
-static inline void apply_event(const struct ledger_view *view, const struct ring_cursor *cursor, uint64_t tail) {
+// `totals` mirrors the ledger's, in registers.
+INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor *cursor, uint64_t tail,
+                               struct hs_totals *totals) {
     struct hs_ledger *ledger = view->ledger;
-    const struct hs_event event = cursor->ring->events[tail % HS_RING_EVENTS];
-    struct hs_counter *counter = &view->counters[event.stack];
-    preserve_past(view, counter, event.stack);
+    const struct hs_event *event = &cursor->ring->events[tail % HS_RING_EVENTS];
+    int64_t size_bytes = event->size_bytes, extra_bytes = event->extra_bytes, blocks = event->blocks;
+    uint32_t stack = event->stack, kind = event->kind;
+    struct hs_counter *counter = &view->counters[stack];
+    preserve_past(view, counter, stack);
 
-    struct hs_totals totals = ledger->undo.totals = ledger->totals;
-    struct hs_amount live = ledger->undo.live = counter->live, allocated = ledger->undo.allocated = counter->allocated;
-    ledger->undo.stack = event.stack;
+    copy_totals(&ledger->undo.totals, totals);
+    copy_amount(&ledger->undo.live, &counter->live);
+    copy_amount(&ledger->undo.allocated, &counter->allocated);
+    ledger->undo.stack = stack;
     IN_ORDER();
     ledger->undo.position = position_of(cursor->index, tail);
     IN_ORDER();
 
-    int64_t change_bytes = event.size_bytes + event.extra_bytes;
-    if (__builtin_expect(event.kind == HS_EVENT_STACKS, 0)) {
-        totals.stack_bytes += event.size_bytes;
+    int64_t change_bytes = size_bytes + extra_bytes, gained = -(int64_t)(blocks > 0);
+    if (__builtin_expect(kind == HS_EVENT_STACKS, 0)) {
+        totals->stack_bytes += size_bytes;
     } else {
-        int64_t gained = -(int64_t)(event.blocks > 0);
-        counter->live = (struct hs_amount){live.size_bytes + event.size_bytes, live.blocks + event.blocks};
-        counter->allocated = (struct hs_amount){allocated.size_bytes + (event.size_bytes & gained),
-                                                allocated.blocks + (event.blocks & gained)};
-        totals.heap_bytes += event.size_bytes;
-        totals.extra_bytes += event.extra_bytes;
+        counter->live.size_bytes += size_bytes;
+        counter->live.blocks += blocks;
+        counter->allocated.size_bytes += size_bytes & gained;
+        counter->allocated.blocks += blocks & gained;
+        totals->heap_bytes += size_bytes;
+        totals->extra_bytes += extra_bytes;
     }
-    int64_t resized_bytes = event.kind == HS_EVENT_RESIZED ? change_bytes : 0;
-    change_bytes = event.kind == HS_EVENT_RESIZED ? 0 : change_bytes + ledger->resized_bytes;
-    totals.time += ledger->by_wall_time ? 0 : __builtin_llabs(change_bytes);
-    ledger->totals = totals;
+    int64_t resized_bytes = kind == HS_EVENT_RESIZED ? change_bytes : 0;
+    if (!ledger->by_wall_time && kind != HS_EVENT_RESIZED)
+        totals->time += __builtin_llabs(change_bytes + ledger->resized_bytes);
+    copy_totals(&ledger->totals, totals);
     __atomic_store_n(&cursor->ring->tail, tail + 1, __ATOMIC_RELEASE);
     IN_ORDER();
 
     ledger->resized_bytes = resized_bytes;
-    if (total_of(&totals) > ledger->peak_total_bytes)
-        mark_peak(ledger, total_of(&totals));
-    if (__builtin_expect(totals.time >= ledger->next_snapshot_time, 0))
-        take_byte_time_snapshot(view);
+    if (total_of(totals) > ledger->peak_total_bytes)
+        mark_peak(ledger, totals);
+    if (__builtin_expect(totals->time >= ledger->next_snapshot_time, 0))
+        take_byte_time_snapshot(*view);
 }
 
 size_t ledger_open_cursors(struct hs_ring *const *rings, size_t ring_count, struct ring_cursor *cursors,
@@ -236,27 +255,39 @@ size_t ledger_open_cursors(struct hs_ring *const *rings, size_t ring_count, stru
             continue;
         cursors[count++] = (struct ring_cursor){ring, index, head, ring->events[ring->tail % HS_RING_EVENTS].stamp};
         *event_count += head - ring->tail;
+        // Another processor wrote them, and the merge would wait for each line in turn.
+        for (uint64_t next = ring->tail; ring_count > 1 && next < head; next += 2)
+            __builtin_prefetch(&ring->events[next % HS_RING_EVENTS]);
     }
     return count;
 }
 
-static inline void sift_down(struct ring_cursor *heap, size_t count, size_t parent) {
-    for (size_t child; (child = 2 * parent + 1) < count; parent = child) {
+INLINE void copy_cursor(struct ring_cursor *to, const struct ring_cursor *from) {
+    to->ring = from->ring, to->index = from->index, to->head = from->head, to->stamp = from->stamp;
+}
+
+// Puts the cursor at or below `place` in a heap of `count`, and returns the one that comes to stand there.
+INLINE struct ring_cursor sift_down(struct ring_cursor *heap, size_t count, size_t place,
+                                           struct ring_cursor cursor) {
+    size_t top = place;
+    for (size_t child; (child = 2 * place + 1) < count; place = child) {
         child += child + 1 < count && heap[child + 1].stamp < heap[child].stamp;
-        if (heap[parent].stamp <= heap[child].stamp)
-            return;
-        struct ring_cursor lower = heap[child];
-        heap[child] = heap[parent];
-        heap[parent] = lower;
+        if (cursor.stamp <= heap[child].stamp)
+            break;
+        copy_cursor(&heap[place], &heap[child]);
     }
+    copy_cursor(&heap[place], &cursor);
+    copy_cursor(&cursor, &heap[top]);
+    return cursor;
 }
 
 void ledger_apply(const struct ledger_view *shared_view, struct ring_cursor *heap, size_t count, uint64_t last_stamp) {
     const struct ledger_view view = *shared_view;
-    for (size_t parent = count / 2; parent--;)
-        sift_down(heap, count, parent);
-    while (count && heap[0].stamp <= last_stamp) {
-        const struct ring_cursor cursor = heap[0];
+    struct hs_totals totals = view.ledger->totals;
+    struct ring_cursor cursor = {0};
+    for (size_t place = count; place--;)
+        cursor = sift_down(heap, count, place, heap[place]);
+    while (count && cursor.stamp <= last_stamp) {
         const struct hs_event *events = cursor.ring->events;
         uint64_t run_end = last_stamp, tail = cursor.ring->tail;
         for (size_t rival = 1; rival < 3 && rival < count; rival++)
@@ -265,13 +296,11 @@ void ledger_apply(const struct ledger_view *shared_view, struct ring_cursor *hea
         do {
             if (tail + PREFETCH_DISTANCE < cursor.head)
                 __builtin_prefetch(&view.counters[events[(tail + PREFETCH_DISTANCE) % HS_RING_EVENTS].stack], 1);
-            apply_event(&view, &cursor, tail++);
-        } while (tail != cursor.head && events[tail % HS_RING_EVENTS].stamp <= run_end);
+            apply_event(&view, &cursor, tail++, &totals);
+        } while (tail != cursor.head && (cursor.stamp = events[tail % HS_RING_EVENTS].stamp) <= run_end);
         if (tail == cursor.head)
-            heap[0] = heap[--count];
-        else
-            heap[0].stamp = events[tail % HS_RING_EVENTS].stamp;
-        sift_down(heap, count, 0);
+            copy_cursor(&cursor, &heap[--count]);
+        cursor = sift_down(heap, count, 0, cursor);
     }
 }
 

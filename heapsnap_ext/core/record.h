@@ -60,9 +60,12 @@ HOT void record_free(enum domain domain, void *address) {
     struct thread *thread = LIKELY(LOAD(process_page.session_id) != SESSION_UNSTARTED) ? enter_core() : NULL;
     if (UNLIKELY(!thread))
         return;
-    struct block block = python_has_ended() ? (struct block){0} : blocks_take(domain, (uintptr_t)address);
+    uint32_t *slot = find_slot(domain, (uintptr_t)address);
+    __builtin_prefetch(slot, 1); // a stamp waits for earlier loads, but not for this
+    uint64_t stamp = events_stamp(thread);
+    struct block block = python_has_ended() ? (struct block){0} : blocks_take_at(slot, domain, (uintptr_t)address);
     if (LIKELY(block.stack > HS_STACK_IGNORED && LOAD(session.is_plain))) {
-        events_write(thread, exact_event(domain, block, -1, events_stamp(thread)));
+        events_write(thread, exact_event(domain, block, -1, stamp));
         events_publish(thread);
     } else if (block.stack) {
         record_freed_block(thread, domain, block);

@@ -65,9 +65,14 @@ READS_ANY_FRAME HOT bool step(struct native_walker *walker, union rule rule, str
 // Innermost first, as a word is known to be in the stack only while those inside it hold.
 // Returns 0, or one more than the index of the check that failed. The loads do not depend on each other.
 READS_ANY_FRAME HOT uint32_t run_checks(const struct stack_check *checks, uint32_t count) {
-    while (count && *checks[count - 1].address == checks[count - 1].value)
-        count--;
-    return count;
+    const struct stack_check *check = checks + count;
+    for (; check > checks + 1; check -= 2) {
+        if (UNLIKELY(*check[-1].address != check[-1].value))
+            return check - checks;
+        if (UNLIKELY(*check[-2].address != check[-2].value))
+            return check - checks - 1;
+    }
+    return check > checks && *checks->address != checks->value;
 }
 
 READS_ANY_FRAME HOT void add_check(struct native_walker *walker, struct native_level *level, uintptr_t address) {

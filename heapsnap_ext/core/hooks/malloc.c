@@ -57,6 +57,7 @@ __attribute__((noinline)) static void release_pages(void *block, const struct ca
 }
 
 __attribute__((noinline)) static void record_and_release(void *block) {
+    __builtin_prefetch((char *)block - sizeof(size_t), 1); // the allocator's cache miss then overlaps the shadow's
     record_free(DOMAIN_MALLOC, block);
     if (UNLIKELY(session.config.pages_as_heap))
         release_pages(block, CALLER);
