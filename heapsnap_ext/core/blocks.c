@@ -26,6 +26,14 @@ void blocks_clear_filter(void) {
     filter_is_used = false;
 }
 
+uint32_t *find_slot_and_remember(struct recent_leaf *recent, uint64_t tag, enum domain domain, uintptr_t address) {
+    uint32_t *leaf = (uint32_t *)table_find(&shadow_leaves, leaf_key(domain, address));
+    if (!leaf)
+        return NULL;
+    *recent = (struct recent_leaf){tag, leaf};
+    return slot_in(leaf, domain, address);
+}
+
 static uint32_t *make_slot(enum domain domain, uintptr_t address) {
     uint32_t *slot = find_slot(domain, address);
     if (slot || !lock_take(&lock))

@@ -33,9 +33,30 @@ HOT uint64_t leaf_key(enum domain domain, uintptr_t address) {
     return address >> (granule_bits(domain) + LEAF_BITS) << 8 | (domain + 1) << 4 | (address & 15);
 }
 
+HOT uint32_t *slot_in(uint32_t *leaf, enum domain domain, uintptr_t address) {
+    return leaf + (address >> granule_bits(domain) & ((1 << LEAF_BITS) - 1));
+}
+
 HOT uint32_t *find_slot(enum domain domain, uintptr_t address) {
     uint32_t *leaf = (uint32_t *)table_find(&shadow_leaves, leaf_key(domain, address));
-    return leaf ? leaf + (address >> granule_bits(domain) & ((1 << LEAF_BITS) - 1)) : NULL;
+    return leaf ? slot_in(leaf, domain, address) : NULL;
+}
+
+// A thread's own memory of the leaves that it used last. It is indexed by the smallest span that a leaf covers.
+enum { RECENT_LEAVES = 64, RECENT_SPAN_BITS = GRANULE_BITS + LEAF_BITS };
+struct recent_leaf {
+    uint64_t tag;
+    uint32_t *leaf;
+};
+
+uint32_t *find_slot_and_remember(struct recent_leaf *recent, uint64_t tag, enum domain domain, uintptr_t address);
+
+HOT uint32_t *find_recent_slot(struct recent_leaf leaves[RECENT_LEAVES], enum domain domain, uintptr_t address) {
+    uint64_t tag = (address & (-((uintptr_t)1 << RECENT_SPAN_BITS) | 15)) | (domain + 1) << 4;
+    struct recent_leaf *recent = &leaves[(address >> RECENT_SPAN_BITS ^ domain * RECENT_LEAVES / 2) % RECENT_LEAVES];
+    if (UNLIKELY(recent->tag != tag))
+        return find_slot_and_remember(recent, tag, domain, address);
+    return slot_in(recent->leaf, domain, address);
 }
 
 HOT uint8_t *filter_count(uintptr_t address) {
@@ -44,8 +65,7 @@ HOT uint8_t *filter_count(uintptr_t address) {
 HOT bool may_be_hashed(uintptr_t address) { return LOAD(*filter_count(address)); }
 
 // Handles the common case: a small block whose slot exists and is empty.
-HOT bool blocks_put_quickly(enum domain domain, uintptr_t address, uint32_t stack, uint64_t size_bytes) {
-    uint32_t *slot = find_slot(domain, address);
+HOT bool blocks_put_quickly(uint32_t *slot, uint32_t stack, uint64_t size_bytes) {
     if (UNLIKELY(!slot || size_bytes >= SLOT_CONTINUATION || arch_load_for_writing(slot)))
         return false;
     *slot = stack << SIZE_BITS | size_bytes;

@@ -32,7 +32,7 @@ static void record_failure(uint32_t stack, uint64_t size_bytes) {
 }
 
 static bool remember(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
-    if (!session.config.sample_bytes && blocks_put_quickly(domain, address, block.stack, block.size_bytes))
+    if (!session.config.sample_bytes && blocks_put_quickly(find_slot(domain, address), block.stack, block.size_bytes))
         return true;
     struct block stale[MOST_STALE];
     bool is_stored = blocks_put(domain, address, block, stale);

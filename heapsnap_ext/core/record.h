@@ -5,6 +5,10 @@
 #include "capture.h"
 #include "events.h"
 
+// A hook that lets the call pass needs no frame, so the recording is a function of its own. If the compiler does not
+// jump to it, the hook's frame is one more for the walk to hide.
+#define RECORDING __attribute__((noinline)) static
+
 HOT int32_t extra_bytes_of(enum domain domain, uint64_t size_bytes) {
     if (domain != DOMAIN_MALLOC)
         return domain == DOMAIN_PYTHON ? -size_bytes & 15 : 0;
@@ -39,8 +43,10 @@ HOT void record_allocation(enum domain domain, void *address, size_t size_bytes,
     struct thread *thread = enter_core();
     if (UNLIKELY(!thread))
         return;
+    uint32_t *slot = find_recent_slot(thread->recent_leaves, domain, (uintptr_t)address);
+    __builtin_prefetch(slot, 1);
     uint32_t stack = LIKELY(LOAD(session.is_plain) && address) ? capture_stack(thread, caller) : HS_STACK_NONE;
-    if (LIKELY(stack > HS_STACK_IGNORED && blocks_put_quickly(domain, (uintptr_t)address, stack, size_bytes))) {
+    if (LIKELY(stack > HS_STACK_IGNORED && blocks_put_quickly(slot, stack, size_bytes))) {
         events_write(thread, exact_event(domain, (struct block){stack, 0, size_bytes}, 1, events_stamp(thread)));
         events_publish(thread);
     } else {
@@ -60,7 +66,7 @@ HOT void record_free(enum domain domain, void *address) {
     struct thread *thread = LIKELY(LOAD(process_page.session_id) != SESSION_UNSTARTED) ? enter_core() : NULL;
     if (UNLIKELY(!thread))
         return;
-    uint32_t *slot = find_slot(domain, (uintptr_t)address);
+    uint32_t *slot = find_recent_slot(thread->recent_leaves, domain, (uintptr_t)address);
     __builtin_prefetch(slot, 1); // a stamp waits for earlier loads, but not for this
     uint64_t stamp = events_stamp(thread);
     struct block block = python_has_ended() ? (struct block){0} : blocks_take_at(slot, domain, (uintptr_t)address);

@@ -1,6 +1,7 @@
 // What each thread has in a session. A dead thread's share goes to a later one, so no exit hook is needed.
 #pragma once
 
+#include "blocks.h"
 #include "unwind.h"
 
 // Only the thread that has it uses it, except where noted.
@@ -9,6 +10,7 @@ struct thread {
     uint64_t head, flush_head, last_stamp;
     int64_t net_bytes, flush_bytes; // the heap's change since the last flush, and how much of it calls for the next
     struct python_walker *python;   // NULL until it is needed
+    struct recent_leaf recent_leaves[RECENT_LEAVES];
     struct native_walker native;
     struct path cut_path;
     uint64_t random, sample_reserve, window_rest; // see sampling.c

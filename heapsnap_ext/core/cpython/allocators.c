@@ -31,12 +31,14 @@ HOT void *record(void *block, size_t size, const struct caller *caller) {
     return block;
 }
 
-HOT void *allocate(const struct python_allocator *original, void *context, size_t size, const struct caller *caller) {
-    free_lists_keep_empty();
-    if (passes(size))
-        return original->malloc(context, size);
+RECORDING void *recorded_allocate(void *context, size_t size, const struct python_allocator *original) {
     this_thread.inside = true;
-    return record(original->malloc(context, size), size, caller);
+    return record(original->malloc(context, size), size, CALLER);
+}
+
+HOT void *allocate(const struct python_allocator *original, void *context, size_t size) {
+    free_lists_keep_empty();
+    return passes(size) ? original->malloc(context, size) : recorded_allocate(context, size, original);
 }
 
 // CPython has checked the product.
@@ -51,7 +53,7 @@ static void *allocate_zeroed(const struct python_allocator *original, void *cont
 static void *resize(const struct python_allocator *original, void *context, void *old_block, size_t size,
                     const struct caller *caller) {
     if (!old_block)
-        return allocate(original, context, size, caller);
+        return allocate(original, context, size);
     struct old_block old = record_before_resize(DOMAIN_PYTHON, old_block);
     if (!old.block.stack && most_own_bytes != SIZE_MAX)
         old = record_before_resize(DOMAIN_MALLOC, old_block);
@@ -79,7 +81,7 @@ HOT void release(const struct python_allocator *original, void *context, void *b
 // The context stays the original's, so a thread that reads the allocator while it changes gets a working pair.
 #define HOOKS(domain)                                                                                                  \
     static void *domain##_malloc(void *context, size_t size) {                                                         \
-        return allocate(&originals[domain], context, size, CALLER);                                                    \
+        return allocate(&originals[domain], context, size);                                                            \
     }                                                                                                                  \
     static void *domain##_calloc(void *context, size_t count, size_t size) {                                           \
         return allocate_zeroed(&originals[domain], context, count, size, CALLER);                                      \

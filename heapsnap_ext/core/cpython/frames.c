@@ -18,6 +18,7 @@ struct python_level {
 struct python_walker {
     struct path path, mixed_path;
     uint32_t level_count, reusable_count, generation;
+    uint32_t stack; // that the levels stand for, if they alone do
     bool is_cut;
     uint16_t hints[1 << HINT_BITS];               // the level that a frame's address had
     struct python_level levels[1 + MOST_LEVELS]; // outermost first, from 1; level 0 has no frame
@@ -141,16 +142,18 @@ __attribute__((noinline)) static uint32_t capture_mixed(struct thread *thread, c
     return stack_within_depth(thread, path, count ? walker->is_cut : thread->native.is_cut);
 }
 
-uint32_t python_capture_stack(struct thread *thread, const struct caller *caller) {
-    if (python_has_ended())
-        return HS_STACK_NONE;
+__attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, const struct caller *caller,
+                                                         const void *thread_state, const char *frame) {
     struct python_walker *walker = thread->python;
     if (UNLIKELY(!walker) && !(walker = make_walker(thread)))
         return capture_native_stack(thread, caller);
-    const void *thread_state = python_thread_state();
-    walk(walker, thread_state ? top_frame(thread_state) : NULL);
-    if (LIKELY(walker->path.length && !session.config.native))
-        return stack_within_depth(thread, &walker->path, walker->is_cut);
+    walk(walker, frame);
+    walker->stack = HS_STACK_NONE;
+    if (LIKELY(walker->path.length && !session.config.native)) {
+        uint32_t stack = stack_within_depth(thread, &walker->path, walker->is_cut);
+        walker->stack = walker->is_cut ? HS_STACK_NONE : stack;
+        return stack;
+    }
     // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
     if (!walker->path.length && python.is_program && thread->tid == process_page.pid &&
         span_holds(python.span, caller->pc)) {
@@ -159,4 +162,18 @@ uint32_t python_capture_stack(struct thread *thread, const struct caller *caller
         return stack_of_path(&walker->mixed_path);
     }
     return capture_mixed(thread, thread_state, caller);
+}
+
+uint32_t python_capture_stack(struct thread *thread, const struct caller *caller) {
+    if (python_has_ended())
+        return HS_STACK_NONE;
+    const void *thread_state = python_thread_state();
+    const char *frame = thread_state ? top_frame(thread_state) : NULL;
+    const struct python_walker *walker = thread->python;
+    // One instruction often makes many objects.
+    if (LIKELY(walker) && walker->stack && walker->levels[walker->level_count].frame == frame &&
+        walker->generation == ACQUIRE(code_generation) &&
+        !find_change(walker->levels, walker->level_count, python.layout.frame_previous))
+        return walker->stack;
+    return capture_afresh(thread, caller, thread_state, frame);
 }

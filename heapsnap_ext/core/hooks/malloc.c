@@ -8,10 +8,20 @@ static size_t product_or_most(size_t count, size_t size) {
     return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
 }
 
-EXPORTED void *malloc(size_t size) { return ALLOCATE(allocator.malloc(size), size); }
+RECORDING void *recorded_malloc(size_t size) {
+    this_thread.inside = true;
+    return record_malloc(allocator.malloc(size), size, CALLER);
+}
+
+RECORDING void *recorded_calloc(size_t count, size_t size) {
+    this_thread.inside = true;
+    return record_malloc(allocator.calloc(count, size), product_or_most(count, size), CALLER);
+}
+
+EXPORTED void *malloc(size_t size) { return passes(size) ? allocator.malloc(size) : recorded_malloc(size); }
 
 EXPORTED void *calloc(size_t count, size_t size) {
-    return ALLOCATE(allocator.calloc(count, size), product_or_most(count, size));
+    return passes(product_or_most(count, size)) ? allocator.calloc(count, size) : recorded_calloc(count, size);
 }
 
 // One copy of the recording for the rarer functions.

@@ -19,9 +19,5 @@ HOT void *record_malloc(void *block, size_t size_bytes, const struct caller *cal
     return block;
 }
 
-// Makes the call and records its block. Use it in the hook itself.
-#define ALLOCATE(call, size_bytes)                                                                                     \
-    (passes(size_bytes) ? (call) : (this_thread.inside = true, record_malloc(call, size_bytes, CALLER)))
-
 // The hook for free, under a name that no other module can replace.
 void release_block(void *block);

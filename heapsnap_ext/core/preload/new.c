@@ -50,27 +50,31 @@ HOT void *call_malloc(size_t size, size_t alignment) {
     return alignment ? allocator.memalign(alignment, size ? size : 1) : allocator.malloc(size ? size : 1);
 }
 
-HOT void *allocate(size_t size, size_t alignment, const struct caller *caller) {
-    if (passes(size))
-        return call_malloc(size, alignment);
+// The next definition calls the program's handler, or throws.
+__attribute__((noinline)) static void *after_failure(size_t size, uintptr_t second, uintptr_t third,
+                                                     const struct form *form) {
+    if (!LOAD(form->next))
+        abort();
+    return LOAD(form->next)(size, second, third);
+}
+
+RECORDING void *recorded_new(size_t size, uintptr_t second, uintptr_t third, const struct form *form, size_t alignment) {
     this_thread.inside = true;
     void *block = call_malloc(size, alignment);
     // The C++ runtime is about to try again through malloc, which records the failure.
-    return record_malloc(block, block || !allocator.is_glibc ? size : 0, caller);
+    record_malloc(block, block || !allocator.is_glibc ? size : 0, CALLER);
+    return LIKELY(block) ? block : after_failure(size, second, third, form);
 }
 
-__attribute__((noinline)) static void *allocate_rarely(size_t size, size_t alignment, const struct caller *caller) {
-    return allocate(size, alignment, caller);
-}
-
-// After a failure the next definition calls the program's handler, or throws.
-#define NEW(name, is_basic, is_aligned, allocate)                                                                      \
+#define NEW(name, is_basic, is_aligned)                                                                                \
     EXPORTED void *name(uintptr_t size, uintptr_t second, uintptr_t third) {                                           \
         static struct form form;                                                                                       \
-        void *block = goes_direct(&form, #name, is_basic) ? allocate(size, is_aligned ? second : 0, CALLER) : NULL;    \
-        if (UNLIKELY(!block && !LOAD(form.next)))                                                                      \
-            abort();                                                                                                   \
-        return LIKELY(block) ? block : LOAD(form.next)(size, second, third);                                           \
+        if (!goes_direct(&form, #name, is_basic))                                                                      \
+            return LOAD(form.next)(size, second, third);                                                               \
+        if (!passes(size))                                                                                             \
+            return recorded_new(size, second, third, &form, is_aligned ? second : 0);                                  \
+        void *block = call_malloc(size, is_aligned ? second : 0);                                                      \
+        return LIKELY(block) ? block : after_failure(size, second, third, &form);                                      \
     }
 
 #define DELETE(name, is_basic)                                                                                         \
@@ -82,14 +86,14 @@ __attribute__((noinline)) static void *allocate_rarely(size_t size, size_t align
             LOAD(form.next)((uintptr_t)block, second, third);                                                          \
     }
 
-NEW(_Znwm, true, false, allocate)
-NEW(_Znam, false, false, allocate_rarely)
-NEW(_ZnwmRKSt9nothrow_t, false, false, allocate_rarely)
-NEW(_ZnamRKSt9nothrow_t, false, false, allocate_rarely)
-NEW(_ZnwmSt11align_val_t, true, true, allocate_rarely)
-NEW(_ZnamSt11align_val_t, false, true, allocate_rarely)
-NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, false, true, allocate_rarely)
-NEW(_ZnamSt11align_val_tRKSt9nothrow_t, false, true, allocate_rarely)
+NEW(_Znwm, true, false)
+NEW(_Znam, false, false)
+NEW(_ZnwmRKSt9nothrow_t, false, false)
+NEW(_ZnamRKSt9nothrow_t, false, false)
+NEW(_ZnwmSt11align_val_t, true, true)
+NEW(_ZnamSt11align_val_t, false, true)
+NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, false, true)
+NEW(_ZnamSt11align_val_tRKSt9nothrow_t, false, true)
 DELETE(_ZdlPv, true)
 DELETE(_ZdaPv, false)
 DELETE(_ZdlPvm, false)
