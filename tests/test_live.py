@@ -1,7 +1,7 @@
-"""The live view: its screen, and the real command in a terminal."""
+"""The live view's screen."""
 
 import pytest
-from profiles import ProfileBuilder, empty_profile
+from profiles import ProfileBuilder, empty_profile, profile_of
 
 from heapsnap.model import Ending, EndingKind
 from heapsnap.reports.live import SORTS, Dashboard
@@ -28,6 +28,11 @@ def test_every_view_fills_the_screen_exactly(profile, width, height):
         assert len(lines) == height and max(map(width_of, lines)) <= width
         dashboard.next_sort()
         dashboard.next_grouping()
+
+
+def test_rss_shows_even_just_above_the_heap():
+    dashboard = Dashboard(profile_of({"a": 100 * MIB}, {"a": 100 * MIB}, rss_bytes=101 * MIB))
+    assert "│" + "·" * 68 in dashboard.lines(Style(), 24)[2]
 
 
 def test_what_an_ended_process_never_freed_is_not_live_now():

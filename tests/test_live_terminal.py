@@ -37,16 +37,18 @@ def tmux(tmp_path):
 
 
 def test_live_follows_a_job_and_obeys_its_keys(job, tmux, tmp_path):
-    def screen_with(text):
+    def screen_with(*texts):
         deadline_s = time.monotonic() + 60
-        while text not in (screen := tmux("capture-pane", "-p")):
+        while True:
+            screen = tmux("capture-pane", "-p")
+            if all(text in screen for text in texts):
+                return screen
             assert time.monotonic() < deadline_s, screen
-        return screen
 
     command = f"{shlex.quote(HEAPSNAP)} live --interval=0.1 {job.pid}; echo status $?; read line"
     tmux("new-session", "-d", "-x", 80, "-y", 24, command)
     job.stdin.write(b"40\n")
-    screen = screen_with("40.0 MiB").splitlines()
+    screen = screen_with("40.0 MiB", "service.py:5", "q quit").splitlines()
     assert "still running" in screen[0] and "q quit" in screen[23]
     assert any("40.0 MiB" in line and "service.py:5" in line for line in screen)
 
@@ -59,8 +61,7 @@ def test_live_follows_a_job_and_obeys_its_keys(job, tmux, tmp_path):
     assert 40 << 20 < formats.load(saved).end.heap_bytes < 60 << 20
 
     tmux("send-keys", "p", "s", "s")
-    screen_with("At the peak")
-    screen_with("60.0 MiB")
+    screen_with("At the peak", "60.0 MiB")
     job.stdin.close()
     assert job.wait() == 0
     screen_with("has ended")

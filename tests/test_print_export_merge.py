@@ -142,3 +142,14 @@ def test_merge_refuses_what_would_be_wrong_or_lost():
     ]:
         assert cause in heapsnap("merge", *arguments, status=2).stderr
     assert not os.path.exists("new.hs")
+
+
+def test_readers_point_to_a_run_that_was_never_saved(tmp_path):
+    options = {"cwd": tmp_path, "env": {"HEAPSNAP_STATE_DIR": tmp_path}}
+    (tmp_path / "out.hs").unlink()
+    heapsnap("run", "sh", "-c", "kill -KILL $PPID", status=-9, **options)
+    assert "`heapsnap recover`" in heapsnap("print", status=2, **options).stderr
+    hs.save(empty_profile(), tmp_path / "older.hs")
+    assert "`heapsnap recover`" in heapsnap("top", "older.hs", **options).stderr
+    heapsnap("recover", **options)
+    assert heapsnap("print", **options).stderr == ""

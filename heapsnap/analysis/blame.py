@@ -46,7 +46,7 @@ class Site(NamedTuple):
         return f"{self.function} ({place})" if self.function and place else self.function or place
 
 
-IMPORTS = Site("imports")
+IMPORTS, INTERPRETER = Site("imports"), Site("the interpreter")
 
 
 class Row(NamedTuple):
@@ -162,7 +162,7 @@ def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
     if origin_of(frame) is Origin.IMPORT:
         return IMPORTS
     if frame == INTERPRETER_FRAME:
-        return Site("the interpreter")
+        return INTERPRETER
     if group_by == "package":
         return Site(package_of(frame))
     module = "" if frame.file else frame.module

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from heapsnap.analysis.blame import IMPORTS, Blame, Row, Site
+from heapsnap.analysis.blame import IMPORTS, INTERPRETER, Blame, Row, Site
 from heapsnap.analysis.growth import Growth, Trend, find_growth
 from heapsnap.model import EndingKind, Process, Usage
 
@@ -47,7 +47,7 @@ def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
         if growth.trend >= Trend.FREED_AT_EXIT
         and growth.span >= _LEAK_SPAN
         and growth.growth_bytes >= _LEAK_SHARE * growth.process.peak.heap_bytes
-        and blame.site(growth.group) != IMPORTS
+        and blame.site(growth.group) not in (IMPORTS, INTERPRETER)
     ]
     return [growth for growth in found if growth.trend == found[0].trend]
 

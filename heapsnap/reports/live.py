@@ -97,13 +97,14 @@ class Dashboard:
         count = style.width - _AXIS_WIDTH - 1
         places = [time / max(times[-1], 1) for time in times]
         heap_bars, rss_marks = resample(heaps, places, count), resample(resident, places, count)
-        high = max(*heap_bars, *rss_marks, 1)
+        high = max(-(-max(heap_bars) * rows // (rows - 1)), *rss_marks, 1)  # leaves a row for RSS above the heap
         lines = []
         for row in reversed(range(rows)):
             cells = ""
             for heap_bytes, rss_bytes in zip(heap_bars, rss_marks, strict=True):
                 eighths = min(-(-heap_bytes * rows * 8 // high) - row * 8, 8)
-                if rss_bytes and (rss_bytes * rows - 1) // high == row and eighths <= 0:
+                above_heap = -(-heap_bytes * rows // high)
+                if rss_bytes >= heap_bytes and rss_bytes and row == max((rss_bytes * rows - 1) // high, above_heap):
                     cells += "·"
                 else:
                     cells += BARS[eighths - 1] if eighths > 0 else " "

@@ -70,7 +70,7 @@ def _refresh(job: Job, dashboard: Dashboard) -> bool:
             raise
         is_running = False
     if not is_running:
-        dashboard.message = "The job has ended."
+        dashboard.message = "The job has ended since this look."
     return is_running
 
 
