@@ -90,5 +90,8 @@ HOT struct block blocks_take(enum domain domain, uintptr_t address) {
     return blocks_take_at(find_slot(domain, address), domain, address);
 }
 
+// An address in the first granule of the malloc block that holds this one, or 0. Slow.
+uintptr_t blocks_find_around(uintptr_t address);
+
 // For the start of a session.
 void blocks_clear_filter(void);

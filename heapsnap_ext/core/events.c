@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "definitions.h"
-#include "ledger.h"
 #include "memory.h"
 #include "store.h"
 
@@ -80,6 +79,8 @@ static struct hs_readings take_readings(int64_t now_ns, bool is_urgent) {
 struct request {
     bool must_wait, is_urgent, resets_peak;
     uint32_t label;
+    ledger_reader *read;
+    void *argument;
 };
 
 static bool apply_batch(struct thread *thread, int64_t now_ns, struct request request) {
@@ -90,6 +91,7 @@ static bool apply_batch(struct thread *thread, int64_t now_ns, struct request re
     uint64_t last_stamp = read_stamp();
     arch_finish_stamp();
     size_t event_count, count = ledger_open_cursors(rings, header->ring_count, cursors, &event_count);
+    uint32_t stack_count = ACQUIRE(header->stack_count);
     struct ledger_view view;
     if (!make_room(event_count, &view))
         return false;
@@ -110,6 +112,8 @@ static bool apply_batch(struct thread *thread, int64_t now_ns, struct request re
     if (request.resets_peak)
         ledger_reset_peak(view.ledger);
     PUBLISH(header->batch_sequence, header->batch_sequence + 1);
+    if (request.read)
+        request.read(&view, stack_count, request.argument);
 
     // The first events are applied one by one, so that a program with few of them has the right time for each.
     if (thread && header->batch_sequence > 2 * PROMPT_BATCHES)
@@ -165,9 +169,13 @@ void events_add(struct thread *thread, struct hs_event first, struct hs_event se
 
 bool events_apply_all(void) { return run_batch(NULL, (struct request){.must_wait = true, .is_urgent = true}); }
 
+bool events_read_ledger(const char *label, size_t label_bytes, ledger_reader *read, void *argument) {
+    struct request request = {.must_wait = true, .is_urgent = true, .read = read, .argument = argument};
+    return (!label || (request.label = define_label(label, label_bytes))) && run_batch(NULL, request);
+}
+
 bool events_take_named_snapshot(const char *label, size_t size_bytes) {
-    uint32_t number = define_label(label, size_bytes);
-    return number && run_batch(NULL, (struct request){.must_wait = true, .is_urgent = true, .label = number});
+    return events_read_ledger(label, size_bytes, NULL, NULL);
 }
 
 bool events_reset_peak(void) { return run_batch(NULL, (struct request){.must_wait = true, .resets_peak = true}); }

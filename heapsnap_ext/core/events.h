@@ -4,6 +4,7 @@
 // the other is stamped, and a batch that takes all published events up to a stamp read beforehand leaves none out.
 #pragma once
 
+#include "ledger.h"
 #include "session.h"
 #include "threads.h"
 
@@ -42,3 +43,6 @@ bool events_add_ring(struct thread *thread);
 bool events_apply_all(void);
 bool events_take_named_snapshot(const char *label, size_t size_bytes);
 bool events_reset_peak(void);
+// Calls `read` under the ledger's lock. With a label, it takes a named snapshot at that same instant.
+typedef void ledger_reader(const struct ledger_view *view, uint32_t stack_count, void *argument);
+bool events_read_ledger(const char *label, size_t label_bytes, ledger_reader *read, void *argument);

@@ -238,7 +238,7 @@ INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor
     IN_ORDER();
 
     ledger->resized_bytes = resized_bytes;
-    if (total_of(totals) > ledger->peak_total_bytes)
+    if (total_of(totals) + (kind == HS_EVENT_FILLS_POOL) > ledger->peak_total_bytes)
         mark_peak(ledger, totals);
     if (__builtin_expect(totals->time >= ledger->next_snapshot_time, 0))
         take_byte_time_snapshot(*view);

@@ -84,6 +84,7 @@ struct old_block record_before_resize(enum domain domain, void *old_address) {
     struct old_block old = {.domain = domain, .address = (uintptr_t)old_address};
     if (old_address && !is_unsampled(old_address) && enter_core()) {
         old.block = python_has_ended() ? old.block : blocks_take(domain, old.address);
+        old.block = pools_release_host(this_thread.thread, old.address, old.block);
         old.session_id = this_thread.session_id;
         leave_core();
     }

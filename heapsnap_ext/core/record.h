@@ -4,6 +4,7 @@
 #include "blocks.h"
 #include "capture.h"
 #include "events.h"
+#include "pools.h"
 
 // A hook that lets the call pass needs no frame, so the recording is a function of its own. If the compiler does not
 // jump to it, the hook's frame is one more for the walk to hide.
@@ -74,7 +75,7 @@ HOT void record_free(enum domain domain, void *address) {
         events_write(thread, exact_event(domain, block, -1, stamp));
         events_publish(thread);
     } else if (block.stack) {
-        record_freed_block(thread, domain, block);
+        record_freed_block(thread, domain, pools_release_host(thread, (uintptr_t)address, block));
     }
     leave_core();
 }

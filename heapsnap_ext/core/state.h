@@ -63,6 +63,7 @@ enum hs_event_kind {
     HS_EVENT_BLOCK,
     HS_EVENT_RESIZED, // the old block of a realloc; published together with the new one
     HS_EVENT_STACKS,  // a change in a thread's stack use
+    HS_EVENT_FILLS_POOL, // takes its bytes from another stack; at the peak, the peak's tree then shows it
 };
 
 // Amounts are negative for a free.

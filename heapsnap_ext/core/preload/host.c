@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "../hooks/new.h"
 #include "../session.h"
 #include "endings.h"
 #include "environment.h"
 #include "exec.h"
-#include "new.h"
 
 void *host_find_next(const char *name) { return dlsym(RTLD_NEXT, name); }
 

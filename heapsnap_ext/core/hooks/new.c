@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "../hooks/malloc.h"
+#include "malloc.h"
 
 // Every form takes up to three arguments in integer registers.
 typedef void *form_function(uintptr_t, uintptr_t, uintptr_t);
