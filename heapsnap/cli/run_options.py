@@ -101,6 +101,8 @@ def recording_options(command: _Command) -> _Command:
         ),
         _setting("--stacks", "stacks", "Also count thread stacks, as they are at each allocation and free."),
         _setting("--pages-as-heap", "pages_as_heap", "Count mapped pages instead of blocks."),
+        # So that `heapsnap run` can take the place of `valgrind` in a script.
+        click.option("--tool", type=click.Choice(["massif"]), hidden=True, expose_value=False),
         click.option(
             "--peak-inaccuracy",
             type=click.FloatRange(0, 100),

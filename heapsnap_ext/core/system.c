@@ -9,7 +9,11 @@
 #include <time.h>
 #include <unistd.h>
 
+bool (*system_call_guard)(long number, const long arguments[6]);
+
 long system_call(long number, long a, long b, long c, long d, long e, long f) {
+    if (UNLIKELY(ACQUIRE(system_call_guard)) && !system_call_guard(number, (const long[]){a, b, c, d, e, f}))
+        return -EPERM;
     int saved_errno = errno;
     long result = syscall(number, a, b, c, d, e, f);
     if (result == -1)

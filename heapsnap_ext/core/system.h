@@ -25,6 +25,8 @@
 #define SYSCALL_PADDED(number, a, b, c, d, e, f, ...)                                                                  \
     system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 long system_call(long number, long a, long b, long c, long d, long e, long f);
+// NULL until the program installs a seccomp filter. A call that it refuses fails with EPERM and is never made.
+extern bool (*system_call_guard)(long number, const long arguments[6]);
 
 static inline bool call_failed(long result) { return (unsigned long)result > -4096UL; }
 
