@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from heapsnap.model.statistics import Filter as Filter
     from heapsnap.model.statistics import Statistic as Statistic
     from heapsnap.model.statistics import StatisticDiff as StatisticDiff
+    from heapsnap.record.counters import Counters as Counters
+    from heapsnap.record.counters import Counts as Counts
     from heapsnap.record.events import Event as Event
     from heapsnap.record.events import EventKind as EventKind
+    from heapsnap.record.labels import snapshot as snapshot
     from heapsnap.record.tracemalloc_traces import from_tracemalloc as from_tracemalloc
     from heapsnap.record.tracemalloc_traces import to_tracemalloc as to_tracemalloc
     from heapsnap.record.tracer import Tracer as Tracer
@@ -34,6 +37,8 @@ _NAMES_BY_MODULE = {
     "integrations.notebook": ("load_ipython_extension",),
     "model": ("Frame", "Process", "Profile", "Snapshot", "TreeNode"),
     "model.statistics": ("Filter", "Statistic", "StatisticDiff"),
+    "record.counters": ("Counters", "Counts"),
+    "record.labels": ("snapshot",),
     "record.events": ("Event", "EventKind"),
     "record.tracemalloc_traces": ("from_tracemalloc", "to_tracemalloc"),
     "record.tracer": ("Tracer", "trace"),

@@ -13,13 +13,13 @@ MB = 1_000_000
 BLOCK_BYTES = sys.getsizeof(bytes(MB))
 
 
-@pytest.fixture(params=["tracemalloc"])
+@pytest.fixture(params=["hooks", "tracemalloc"])
 def engine(request):
     return request.param
 
 
 def block():
-    return bytes(MB)
+    return b"x" * MB
 
 
 BLOCK_LINE = block.__code__.co_firstlineno + 1
@@ -60,7 +60,7 @@ def test_a_saved_profile_has_the_peak_the_labels_and_the_source(engine, tmp_path
     assert on_block_line(profile.snapshot("three é\udcff")) == [(3 * BLOCK_BYTES, 3)]
     assert on_block_line(profile.end) == [(BLOCK_BYTES, 1)]
     assert (tracer.heap_bytes, tracer.peak_bytes) == (profile.end.heap_bytes, profile.peak.heap_bytes)
-    assert "return bytes(MB)" in profile.summary()
+    assert 'return b"x" * MB' in profile.summary()
 
 
 def test_named_snapshots_outlast_thinning(engine):

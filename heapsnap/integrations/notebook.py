@@ -46,7 +46,7 @@ def load_ipython_extension(shell: Any) -> None:
     for declare in (
         arguments.argument("--depth", type=int, default=DEFAULT_DEPTH, help="The most frames that a stack keeps."),
         arguments.argument("--native", action="store_true", help="Put C frames between the Python ones."),
-        arguments.argument("--tracer", default="native", help="native or tracemalloc."),
+        arguments.argument("--tracer", default="hooks", help="hooks or tracemalloc."),
         arguments.argument("-o", "--output", metavar="FILE", help="Also save the profile."),
         arguments.magic_arguments(),
     ):

@@ -37,3 +37,17 @@ class DeferredSnapshot(Snapshot):
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles leave the engine behind."""
         return object.__new__, (Snapshot,), {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+class TableCopier:
+    """Gives out a table that is still growing. Trees keep views of its columns, so each size gets its own copy."""
+
+    def __init__(self, growing: StackTable) -> None:
+        self._growing = growing
+        self._latest: StackTable | None = None
+
+    def copy(self) -> StackTable:
+        growing = self._growing
+        if self._latest is None or len(self._latest) != len(growing):
+            self._latest = StackTable(growing.frames[:], growing.parents[:], growing.frame_ids[:])
+        return self._latest

@@ -8,20 +8,24 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
-from heapsnap.model import FrameKind, Process, Profile, StackTable
+from heapsnap.model import Process, Profile, StackTable
 from heapsnap.model.origin import is_user_code
+from heapsnap.record.sources import source_lines
 
 
 def own_profile(stacks: StackTable, process: Process, started_unix_ns: int) -> Profile:
     directory = ""
     with suppress(FileNotFoundError):
         directory = os.getcwd()
-    # linecache also has the source of a notebook's cells.
-    lines = {frame[1:3] for frame in stacks.frames if frame.kind == FrameKind.PYTHON and is_user_code(frame)}
+    sources = source_lines(stacks.frames, directory)
+    for frame in stacks.frames:
+        # A notebook's cells have no files.
+        if frame.file in linecache.cache and frame[1:3] not in sources and is_user_code(frame):
+            sources[frame.file, frame.line] = linecache.getline(frame.file, frame.line).strip()
     return Profile(
         stacks=stacks,
         processes=(replace(process, pid=os.getpid(), command=tuple(sys.orig_argv), host=os.uname().nodename),),
         directory=directory,
         started_unix_ns=started_unix_ns,
-        sources={place: text for place in lines if (text := linecache.getline(*place).strip())},
+        sources=sources,
     )

@@ -6,11 +6,12 @@ import os
 import threading
 import time
 import tracemalloc
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Process, Profile, Snapshot, Usage
+from heapsnap.record import labels
 from heapsnap.record.deferred import DeferredSnapshot
 from heapsnap.record.own_profile import own_profile
 from heapsnap.record.tracemalloc_traces import Places, PlaceTable
@@ -43,6 +44,7 @@ class TracemallocEngine:
         self._stopping = threading.Event()
         self._sampler = threading.Thread(target=self._watch_peak, name="heapsnap", daemon=True)
         self._sampler.start()
+        labels.listeners.append(self.snapshot)
         tracemalloc.start(max(depth, _LEAST_DEPTH))
 
     @property
@@ -67,22 +69,33 @@ class TracemallocEngine:
 
     def stop(self) -> None:
         with self._lock:
+            if not self.is_tracing:
+                return
             self._stopping.set()
+            labels.listeners.remove(self.snapshot)
             if tracemalloc.is_tracing():
                 self._end = self._look()
                 tracemalloc.stop()
         self._sampler.join()
 
     def profile(self) -> Profile:
+        return self._read() if self.is_tracing else self._final_profile
+
+    @cached_property
+    def _final_profile(self) -> Profile:
+        return self._read()
+
+    def _read(self) -> Profile:
         with self._lock:
             end, peak = self._latest(), self._peak
             looks = {look.elapsed_ns: look for look in (*self._kept, peak, end)}
             snapshots: dict[int, Snapshot] = {}
+            stacks, _ = self._places.name(Usage())
             base, before, byte_time = None, Usage(), 0
             for elapsed_ns, look in sorted(looks.items()):
                 changes, before = look.usage - before, look.usage
                 byte_time += sum(map(abs, changes.sizes))
-                stacks, changes = self._places.name(changes)
+                _, changes = self._places.name(changes)
                 base = snapshots[elapsed_ns] = Snapshot(
                     time=byte_time,
                     elapsed_ns=elapsed_ns,
@@ -99,7 +112,7 @@ class TracemallocEngine:
             peak_is_sampled=True,
             notes=(_NOTE,),
         )
-        return own_profile(self._places.table, process, self._started_unix_ns)
+        return own_profile(stacks, process, self._started_unix_ns)
 
     def _latest(self) -> _Look:
         with self._lock:

@@ -15,6 +15,7 @@ from types import CodeType
 from heapsnap.model import Frame, FrameKind, Snapshot, StackTable, StackTableBuilder, Usage
 from heapsnap.model.frame import CUT_FRAME, UNKNOWN_FRAME
 from heapsnap.model.stacks import MAX_DEPTH
+from heapsnap.record.deferred import TableCopier
 from heapsnap_ext.trace_sums import sum_traces
 from heapsnap_ext.unrecorded import unrecorded
 
@@ -60,7 +61,7 @@ class PlaceTable:
         self._numbers: dict[tuple[Places, bool], int | None] = {}
         self._unnamed: deque[tuple[Places, bool]] = deque()
         self._builder = StackTableBuilder()
-        self.table = self._builder.table
+        self._copier = TableCopier(self._builder.table)
         self._stacks = array("I")  # by number
         self._frame_ids = {_UNKNOWN_PLACE: self._builder.frame_id(UNKNOWN_FRAME)}
         self._functions: dict[str, dict[int, str]] = {}
@@ -78,7 +79,7 @@ class PlaceTable:
             while self._unnamed:
                 self._stacks.append(self._stack(*self._unnamed[0]))
                 self._unnamed.popleft()
-            return self.table, usage.regroup(self._stacks)
+            return self._copier.copy(), usage.regroup(self._stacks)
 
     def _number(self, places: Places, is_cut: bool) -> int | None:
         number = self._numbers.get((places, is_cut), -1)

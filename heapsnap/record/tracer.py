@@ -6,10 +6,13 @@ from typing import Literal, Protocol, Self
 
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Profile, Snapshot
+from heapsnap.record.hooks_engine import HooksEngine
+from heapsnap.record.labels import decode_label, encode_label
+from heapsnap.record.settings import MAX_DEPTH, Settings
 from heapsnap_ext.unrecorded import unrecorded
 
-EngineName = Literal["native", "tracemalloc"]
-DEFAULT_DEPTH, MOST_DEPTH = 128, 1024
+EngineName = Literal["hooks", "tracemalloc"]
+DEFAULT_DEPTH = Settings().depth
 
 
 class Engine(Protocol):
@@ -33,16 +36,15 @@ class Tracer:
     """
 
     @unrecorded
-    def __init__(self, *, depth: int = DEFAULT_DEPTH, native: bool = False, tracer: EngineName = "native") -> None:
-        if not isinstance(depth, int) or not 1 <= depth <= MOST_DEPTH:
-            raise HeapsnapError(f"The depth must be a whole number from 1 to {MOST_DEPTH}, not {depth!r}.")
-        if tracer not in ("native", "tracemalloc"):
-            raise HeapsnapError(f"There is no tracer {tracer!r}; choose 'native' or 'tracemalloc'.")
+    def __init__(self, *, depth: int = DEFAULT_DEPTH, native: bool = False, tracer: EngineName = "hooks") -> None:
+        if not isinstance(depth, int) or not 1 <= depth <= MAX_DEPTH:
+            raise HeapsnapError(f"The depth must be a whole number from 1 to {MAX_DEPTH}, not {depth!r}.")
+        if tracer not in ("hooks", "tracemalloc"):
+            raise HeapsnapError(f"There is no tracer {tracer!r}; choose 'hooks' or 'tracemalloc'.")
         if native and tracer == "tracemalloc":
             raise HeapsnapError("tracemalloc sees no C frames; leave out native=True or tracer='tracemalloc'.")
-        self._depth, self._native, self._engine_name = depth, native, tracer
+        self._settings = Settings(depth=depth, native=bool(native), tracer=tracer)
         self._engine: Engine | None = None
-        self._final_profile: Profile | None = None
 
     @property
     def is_tracing(self) -> bool:
@@ -53,12 +55,12 @@ class Tracer:
         """Begins from an empty heap, and forgets this tracer's earlier profile."""
         if self.is_tracing:
             raise HeapsnapError("This tracer is already running; stop it before starting it again.")
-        if self._engine_name == "native":
-            raise HeapsnapError("This build has no native tracer; use tracer='tracemalloc'.")
-        from heapsnap.record.tracemalloc_engine import TracemallocEngine
+        if self._settings.tracer == "hooks":
+            self._engine = HooksEngine(self._settings)
+        else:
+            from heapsnap.record.tracemalloc_engine import TracemallocEngine
 
-        self._engine = TracemallocEngine(self._depth)
-        self._final_profile = None
+            self._engine = TracemallocEngine(self._settings.depth)
         return self
 
     @unrecorded
@@ -70,9 +72,7 @@ class Tracer:
     @unrecorded
     def snapshot(self, label: str = "") -> Snapshot:
         """The blocks that were allocated since the start and are still live. With a label, the profile keeps it too."""
-        if not isinstance(label, str):
-            raise TypeError(f"a snapshot's label must be a str, not {type(label).__name__}")
-        return self._running().snapshot(label)
+        return self._running().snapshot(decode_label(encode_label(label)))
 
     @unrecorded
     def reset_peak(self) -> None:
@@ -95,11 +95,7 @@ class Tracer:
     @unrecorded
     def profile(self) -> Profile:
         """The timeline, the peak and the named snapshots: so far, or up to the stop."""
-        if self.is_tracing:
-            return self._started().profile()
-        if self._final_profile is None:
-            self._final_profile = self._started().profile()
-        return self._final_profile
+        return self._started().profile()
 
     def _started(self) -> Engine:
         if self._engine is None:
@@ -121,6 +117,6 @@ class Tracer:
 
 
 @unrecorded
-def trace(*, depth: int = DEFAULT_DEPTH, native: bool = False, tracer: EngineName = "native") -> Tracer:
+def trace(*, depth: int = DEFAULT_DEPTH, native: bool = False, tracer: EngineName = "hooks") -> Tracer:
     """A `Tracer` for a `with` statement, which starts and stops it."""
     return Tracer(depth=depth, native=native, tracer=tracer)

@@ -31,6 +31,7 @@ extern char __stop_hs_session[] __attribute__((visibility("hidden")));
 // Under the start lock.
 static uint64_t session_count;
 static bool is_prepared;
+static int32_t recorded_pid; // a forked child inherits that of its nearest recorded ancestor
 
 static void before_fork(void) {
     if (this_thread.busy && process_page.session_id)
@@ -86,7 +87,9 @@ static bool open_state(void) {
         return false;
     struct hs_header *header = store.header;
     header->pid = process_page.pid;
-    header->parent_pid = SYSCALL(getppid);
+    // A daemon's parent is gone by now, or never allocated.
+    header->parent_pid = recorded_pid && recorded_pid != process_page.pid ? recorded_pid : SYSCALL(getppid);
+    recorded_pid = process_page.pid;
     header->stack_count = HS_FIRST_STACK;
     header->flags = (is_forked ? HS_FORKED : 0) | (allocator.is_bypassed ? HS_OWN_MALLOC : 0) |
                     (python.is_unknown ? HS_UNKNOWN_PYTHON : 0);
@@ -100,7 +103,7 @@ static bool open_state(void) {
 
 static void start_locked(void) {
     int saved_errno = errno;
-    process_page.pid = SYSCALL(getpid);
+    STORE(process_page.pid, SYSCALL(getpid));
     bool is_open = open_state();
     PUBLISH(process_page.session_id, is_open ? session_count : SESSION_STOPPED);
     errno = saved_errno;

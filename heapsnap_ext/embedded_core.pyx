@@ -1,0 +1,109 @@
+"""The core, linked into the interpreter. There is one session at a time; see core/embedded/tracing.h."""
+
+from cpython cimport array
+from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
+
+from heapsnap_ext cimport state as hs
+from heapsnap_ext.unrecorded cimport set_pause_function
+
+import array
+
+from heapsnap_ext.usage import Usage
+
+
+cdef extern from "embedded/tracing.h":
+    enum:
+        TRACING_STARTED, TRACING_UNKNOWN_PYTHON, TRACING_NO_ROOM, TRACING_NOT_PATCHED
+
+    struct tracing_row:
+        uint32_t stack
+        hs.hs_amount live
+
+    struct tracing_look:
+        hs.hs_totals totals, peak
+        hs.hs_readings readings
+        hs.hs_amount live, allocated
+        int64_t start_ns
+        bint is_copied
+        tracing_row *rows
+        size_t row_count
+
+    struct tracing_wishes:
+        const char *label
+        size_t label_bytes
+        bint rows
+        int copy_file
+
+    int tracing_start(const hs.hs_config *config, int file, bint counts_only)
+    void tracing_stop(bint is_forked)
+    void tracing_stop_walking_stacks()
+    void tracing_pause_thread(int step) noexcept nogil
+    bint tracing_take_look(tracing_look *look, const tracing_wishes *wishes)
+    void tracing_release_rows(tracing_look *look)
+    bint tracing_reset_peak()
+
+STARTED, UNKNOWN_PYTHON = TRACING_STARTED, TRACING_UNKNOWN_PYTHON
+NO_ROOM, NOT_PATCHED = TRACING_NO_ROOM, TRACING_NOT_PATCHED
+set_pause_function(tracing_pause_thread)
+
+
+def start(bytes config not None, int file, bint counts_only):
+    cdef hs.hs_config decoded
+    if len(config) != sizeof(decoded):
+        raise ValueError("this is not an hs_config")
+    memcpy(&decoded, <char *>config, sizeof(decoded))
+    return tracing_start(&decoded, file, counts_only)
+
+
+def stop(bint is_forked=False):
+    tracing_stop(is_forked)
+
+
+def stop_walking_stacks():
+    tracing_stop_walking_stacks()
+
+
+def reset_peak():
+    return tracing_reset_peak()
+
+
+cdef class Look:
+    cdef readonly int64_t time, elapsed_ns, heap_bytes, extra_bytes, mapped_bytes, rss_bytes, peak_bytes
+    cdef readonly int64_t live_blocks, allocated_bytes, allocated_blocks
+    cdef readonly object usage
+
+
+def look(bytes label=None, bint wants_usage=False, int copy_file=-1):
+    cdef tracing_look seen
+    cdef Look result = Look()
+    cdef tracing_wishes wishes = tracing_wishes(NULL, 0, wants_usage, copy_file)
+    if label:
+        wishes.label, wishes.label_bytes = label, len(label)
+    if not tracing_take_look(&seen, &wishes):
+        return None
+    try:
+        if copy_file >= 0 and not seen.is_copied:
+            raise MemoryError
+        result.usage = usage_of(&seen) if wants_usage else None
+    finally:
+        tracing_release_rows(&seen)
+    result.time, result.elapsed_ns = seen.totals.time, seen.readings.clock_ns - seen.start_ns
+    result.heap_bytes, result.extra_bytes = seen.totals.heap_bytes, seen.totals.extra_bytes
+    result.mapped_bytes, result.rss_bytes = seen.readings.mapped_bytes, seen.readings.rss_bytes
+    result.peak_bytes, result.live_blocks = seen.peak.heap_bytes, seen.live.blocks
+    result.allocated_bytes, result.allocated_blocks = seen.allocated.size_bytes, seen.allocated.blocks
+    return result
+
+
+cdef object usage_of(const tracing_look *seen):
+    if not seen.rows:
+        raise MemoryError
+    cdef array.array stacks = array.clone(array.array("I"), seen.row_count, False)
+    cdef array.array sizes = array.clone(array.array("q"), seen.row_count, False)
+    cdef array.array counts = array.clone(sizes, seen.row_count, False)
+    for row in range(seen.row_count):
+        stacks.data.as_uints[row] = seen.rows[row].stack
+        sizes.data.as_longlongs[row] = seen.rows[row].live.size_bytes
+        counts.data.as_longlongs[row] = seen.rows[row].live.blocks
+    return Usage(stacks, sizes, counts)
