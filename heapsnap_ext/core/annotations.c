@@ -20,7 +20,8 @@ static bool counts_pools(void) {
     return config->heap && !config->sample_bytes && !config->pages_as_heap && !session.counts_only;
 }
 
-void annotations_apply(int request, const void *first, const void *second, size_t size_bytes, const struct caller *caller) {
+void annotations_apply(int request, const void *first, const void *second, size_t size_bytes,
+                       const struct caller *caller) {
     struct thread *thread = enter_core();
     if (!thread)
         return;

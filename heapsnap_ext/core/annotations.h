@@ -8,4 +8,5 @@
 heapsnap_handler_ heapsnap_annotate;
 
 // Does nothing without a session. An unknown request, from a newer header, is left alone.
-void annotations_apply(int request, const void *first, const void *second, size_t size_bytes, const struct caller *caller);
+void annotations_apply(int request, const void *first, const void *second, size_t size_bytes,
+                       const struct caller *caller);

@@ -82,10 +82,12 @@ static int protection_of(const struct dl_phdr_info *info, uintptr_t address) {
     int protection = PROT_NONE;
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
         uintptr_t start = info->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
-        if (segment->p_type == PT_GNU_RELRO && span_holds((struct span){start & -page_bytes(), end & -page_bytes()}, address))
+        struct span whole_pages = {start & -page_bytes(), end & -page_bytes()};
+        if (segment->p_type == PT_GNU_RELRO && span_holds(whole_pages, address))
             return PROT_READ;
         if (segment->p_type == PT_LOAD && span_holds((struct span){start, end}, address))
-            protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+            protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (segment->p_flags & PF_X ? PROT_EXEC : 0);
     }
     return protection;
 }
@@ -120,7 +122,9 @@ static uintptr_t new_target(const struct job *job, const struct redirection *red
     return (uintptr_t)(job->undoing ? redirection->original : redirection->hook);
 }
 
-static bool *filter_entry(struct job *job, uintptr_t address) { return &job->may_be_replaced[address / 16 % FILTER_SIZE]; }
+static bool *filter_entry(struct job *job, uintptr_t address) {
+    return &job->may_be_replaced[address / 16 % FILTER_SIZE];
+}
 
 static void redirect_slots(struct job *job, const struct module *module, const struct relocations *table) {
     for (size_t offset = 0; offset < table->size_bytes; offset += table->entry_bytes) {
@@ -214,7 +218,9 @@ static bool redirect(const struct redirection *redirections, size_t count, bool 
     return !job.failed;
 }
 
-bool patching_apply(const struct redirection *redirections, size_t count) { return redirect(redirections, count, false); }
+bool patching_apply(const struct redirection *redirections, size_t count) {
+    return redirect(redirections, count, false);
+}
 
 bool patching_undo(const struct redirection *redirections, size_t count) { return redirect(redirections, count, true); }
 

@@ -34,7 +34,7 @@ static PER_SESSION struct lock lock;
 static PER_SESSION struct table pools, pieces, hosts;
 
 static uint64_t pool_key(uintptr_t name) { return ~name | 1ULL << 63; }
-static uint64_t piece_key(uintptr_t pool, uintptr_t address) { return (pool * 0xd6e8feb86659fd93 ^ address) | 1ULL << 63; }
+static uint64_t piece_key(uintptr_t pool, uintptr_t address) { return pool_key(pool * 0xd6e8feb86659fd93 ^ address); }
 static uint64_t host_key(uintptr_t address) { return address >> malloc_granule_bits; }
 
 static void join(struct piece **list, struct piece *piece, enum membership membership) {
@@ -110,8 +110,8 @@ static struct host *find_host(const struct piece *neighbour, uintptr_t address, 
         return NULL;
     if (!host || address - host->start >= host->block.size_bytes)
         host = search_host(address);
-    bool has_room = host && host->block.stack > HS_STACK_IGNORED && size_bytes <= host->block.size_bytes - host->taken_bytes;
-    return has_room ? host : NULL;
+    bool is_counted = host && host->block.stack > HS_STACK_IGNORED;
+    return is_counted && size_bytes <= host->block.size_bytes - host->taken_bytes ? host : NULL;
 }
 
 static void add_piece(struct thread *thread, uintptr_t name, uintptr_t address, uint64_t size_bytes, uint32_t stack) {

@@ -39,8 +39,9 @@ void *host_find_next(const char *name) {
     return NULL;
 }
 
-__attribute__((noinline)) static void annotate_here(int request, const void *first, const void *second, size_t size_bytes,
-                                                    struct caller caller) {
+// With the caller's registers as a value, the outer core can be reached by a jump, and sees the same caller.
+__attribute__((noinline)) static void annotate_here(int request, const void *first, const void *second,
+                                                    size_t size_bytes, struct caller caller) {
     annotations_apply(request, first, second, size_bytes, &caller);
 }
 

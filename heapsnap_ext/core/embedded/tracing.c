@@ -167,7 +167,8 @@ bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *w
         mappings_measure_all();
         mappings_unlock();
     }
-    bool has_looked = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &(struct reading){look, wishes});
+    struct reading reading = {look, wishes};
+    bool has_looked = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &reading);
     leave_core();
     return has_looked;
 }
