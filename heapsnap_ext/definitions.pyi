@@ -30,6 +30,7 @@ class Definitions:
     children: list[tuple[int, int, int]]  # those that a signal ended: pid, when it was reaped, wait status
     command: bytes
     size_bytes: int  # fed so far
+    cuts_coarsely: bool  # some cut stacks keep as few as three quarters of the depth
     nodes: array[int]  # the tree's node for each of the core's stacks
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Reads the log in which the core defines frames and stacks, and puts the stacks into a profile's tree."""
 
 from cpython cimport array
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from heapsnap_ext cimport state as hs
@@ -19,14 +19,18 @@ cpdef enum Role:
     STARTS_MAIN
 
 cdef uint32_t UNSET = 0xFFFFFFFF, WANTED = 0xFFFFFFFE
+# Stacks that are cut at different places share no nodes. Past so many nodes, they are cut only at every few frames.
+cdef size_t MOST_CUT_NODES = 1 << 19, CUTS_PER_DEPTH = 4
 
 # What stands in the tree for one of the core's frames: `count` entries of `chains`, or `innermost_count` at a leaf.
 cdef struct Meaning:
     uint32_t start, count, innermost_count, role
 
-# A node of the core's own tree. `depth` counts the frames that are shown, and `node` is the profile's, once needed.
+# A node of the core's own tree. `depth` counts the frames that are shown. `node` is the profile's, once needed, for
+# the stack without its `dropped` outermost frames.
 cdef struct Link:
-    uint32_t parent, frame, length, depth, node
+    uint32_t parent, frame, node
+    uint16_t length, depth, dropped
 
 
 cdef inline void *grow(array.array words, size_t size_bytes) except NULL:
@@ -39,6 +43,8 @@ cdef class Definitions:
     cdef readonly list owners, frames, labels, children
     cdef readonly bytes command
     cdef readonly size_t size_bytes
+    cdef readonly bint cuts_coarsely
+    cdef size_t cut_nodes
     cdef readonly array.array nodes
     cdef CallTreeBuilder tree
     cdef object describe
@@ -50,12 +56,12 @@ cdef class Definitions:
         self.owners, self.labels, self.children, self.command = [None], [""], [], b""
         self.frames = [(0, frame) for frame in range(hs.HS_FIRST_FRAME)]
         self.meanings = array.array("I", [UNSET, 0, 0, 0] * hs.HS_FIRST_FRAME)
-        self.chains, self.path = array.array("I"), array.array("I")
+        self.chains, self.path = array.array("I"), array.array("I", [0]) * depth
         self.links = array.array("I", [0] * 5)
         self.leaves = array.array("I", [0] * hs.HS_STACK_CUT)
         self.nodes = array.array("I", [0] * hs.HS_STACK_CUT)
         self.learn([hs.HS_FRAME_CUT, hs.HS_FRAME_UNKNOWN])
-        self.add_stack(self.add_link(0, hs.HS_FRAME_CUT))
+        self.add_stack(self.add_link(0, hs.HS_FRAME_CUT), 0)
 
     cdef inline Meaning *meaning(self, uint32_t frame) noexcept:
         return <Meaning *>self.meanings.data.as_uints + frame
@@ -124,16 +130,16 @@ cdef class Definitions:
         return 0
 
     cdef int read_stack(self, const uint32_t *words, size_t count) except -1:
-        cdef uint32_t base = words[0], shared = words[1]
-        if base >= len(self.leaves):
+        cdef const hs.hs_stack_record *record = <const hs.hs_stack_record *>words
+        if record.base >= len(self.leaves) or record.shared + count > 0xFFFF:
             raise DamagedStateError
-        cdef uint32_t leaf = self.leaves.data.as_uints[base]
+        cdef uint32_t leaf = self.leaves.data.as_uints[record.base]
         cdef size_t index
-        while self.link(leaf).length > shared:
+        while self.link(leaf).length > record.shared:
             leaf = self.link(leaf).parent
         for index in range(2, count):
             leaf = self.add_link(leaf, words[index])
-        return self.add_stack(leaf)
+        return self.add_stack(leaf, record.window)
 
     # Frames up to the C library's call of main are left out, by giving them the depth 0.
     cdef uint32_t add_link(self, uint32_t parent, uint32_t frame) except 0:
@@ -142,9 +148,9 @@ cdef class Definitions:
         cdef bint is_hidden = role == STARTS_MAIN or (
             role == C_LIBRARY and parent and self.meaning(above.frame).role == STARTS_MAIN
         )
-        cdef Link link = Link(parent, frame, above.length + 1, above.depth + 1, UNSET)
+        cdef Link link = Link(parent, frame, UNSET, above.length + 1, above.depth + 1, 0)
         if is_hidden:
-            link.depth = link.node = 0
+            link.depth = 0
         (<Link *>grow(self.links, sizeof(Link)))[0] = link
         return len(self.links) * sizeof(uint32_t) // sizeof(Link) - 1
 
@@ -154,32 +160,36 @@ cdef class Definitions:
             node = self.tree.child(node, self.chains.data.as_uints[self.meaning(frame).start + index])
         return node
 
-    # The node for a link with all its callers or, if it has more than `most` frames, with only that many.
-    cdef uint32_t node_of(self, uint32_t index, uint32_t most) except? 0:
-        cdef bint is_cut = self.link(index).depth > most
+    cdef uint32_t node_of(self, uint32_t index, uint32_t dropped) except? 0:
         cdef uint32_t count = 0, node
-        if len(self.path) < self.link(index).depth:
-            array.resize(self.path, self.link(index).depth)
-        while count < most if is_cut else self.link(index).node == UNSET:
+        cdef Link *link = self.link(index)
+        while link.depth > dropped and (link.node == UNSET or link.dropped != dropped):
             self.path.data.as_uints[count] = index
-            index = self.link(index).parent
+            index = link.parent
+            link = self.link(index)
             count += 1
-        node = self.insert(0, hs.HS_FRAME_CUT, 1) if is_cut else self.link(index).node
+        node = link.node if link.depth > dropped else self.insert(0, hs.HS_FRAME_CUT, dropped > 0)
+        self.cut_nodes += count if dropped else 0
         while count:
             count -= 1
-            index = self.path.data.as_uints[count]
-            node = self.insert(node, self.link(index).frame, self.meaning(self.link(index).frame).count)
-            if not is_cut:
-                self.link(index).node = node
+            link = self.link(self.path.data.as_uints[count])
+            node = link.node = self.insert(node, link.frame, self.meaning(link.frame).count)
+            link.dropped = dropped
         return node
 
-    cdef int add_stack(self, uint32_t leaf) except -1:
+    cdef int add_stack(self, uint32_t leaf, int window) except -1:
         (<uint32_t *>grow(self.leaves, sizeof(leaf)))[0] = leaf
-        while self.link(leaf).depth > 1 and not self.meaning(self.link(leaf).frame).innermost_count:
+        cdef int dropped = self.link(leaf).depth - window if window else 0
+        while self.link(leaf).depth > max(dropped, 0) + 1 and not self.meaning(self.link(leaf).frame).innermost_count:
             leaf = self.link(leaf).parent
         cdef Link link = self.link(leaf)[0]
+        cdef int step = self.depth // CUTS_PER_DEPTH
+        dropped = max(dropped, link.depth - <int>self.depth, 0)
+        if self.cut_nodes > MOST_CUT_NODES and step > 1 and dropped % step and dropped + step < link.depth:
+            dropped += step - dropped % step
+            self.cuts_coarsely = True
         cdef uint32_t frame = link.frame if leaf else hs.HS_FRAME_UNKNOWN
-        cdef uint32_t node = self.node_of(link.parent, self.depth - 1) if link.depth > 1 else 0
+        cdef uint32_t node = self.node_of(link.parent, dropped) if link.depth else 0
         node = self.insert(node, frame, self.meaning(frame).innermost_count or self.meaning(frame).count)
         (<uint32_t *>grow(self.nodes, sizeof(node)))[0] = node
         return 0

@@ -1,6 +1,6 @@
 # What Cython uses of core/state.h and core/ledger.h. The C compiler takes the layout from those.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "ledger.h" nogil:
@@ -30,7 +30,8 @@ cdef extern from "ledger.h" nogil:
         char skip_patterns[HS_SKIP_BYTES]
 
     struct hs_stack_record:
-        uint32_t base, shared
+        uint32_t base
+        uint16_t shared, window
 
     struct hs_module_record:
         uint64_t size_bytes, mtime_ns, first_address

@@ -164,3 +164,24 @@ def test_sampling_estimates_each_function_without_bias(tmp_path):
     assert found["large"] == 300e6
     assert profile.peak.heap_bytes == pytest.approx(sum(expected.values()), rel=0.02)
     assert profile.sample_bytes == 128 << 10
+
+
+def test_very_many_deep_stacks_keep_their_innermost_frames_in_few_nodes(tmp_path):
+    text = """FRAME void left(int, unsigned), right(int, unsigned);
+        #define BODY { if (n < 1500) (path >> 31 ? left : right)(n + 1, path * 1664525 + 1013904223); sink = malloc(8); }
+        void left(int n, unsigned path) BODY
+        void right(int n, unsigned path) BODY
+        int main() { for (unsigned seed = 0; seed < 20; seed++) left(0, seed * 2654435761); }"""
+    profile = record(tmp_path, build(tmp_path, text))
+    assert (profile.end.usage.total_count, profile.end.heap_bytes) == (20 * 1501, 20 * 1501 * 8)
+    assert len(profile.stacks) < 1_000_000  # not 128 for each stack
+    chains = []
+    for seed in range(20):
+        path, names = seed * 2654435761 % 2**32, "l"
+        for _ in range(1500):
+            path, names = (path * 1664525 + 1013904223) % 2**32, names + "rl"[path >> 31]
+        chains.append(f"m{names}")
+    for stack, _, _ in list(profile.end.usage)[::50]:
+        first, *names = functions(profile, stack)
+        assert first == "main" or (first == CUT_FRAME.name and 96 < len(names) <= 128)
+        assert any("".join(name[0] for name in names) in chain for chain in chains)

@@ -11,9 +11,11 @@
 
 // Past the limit, new stacks keep this many frames, and a sixteenth more of those are allowed.
 enum { OVERFLOW_DEPTH = 3, OVERFLOW_SHARE = 16 };
+enum { MOST_ALIASES = 1 << 17 };
 
 // 96 bits of hash stand for the frames: the key, and the check in the value's upper half.
 static PER_SESSION struct table stacks;
+static PER_SESSION uint32_t defined_count, alias_count; // all three are written under the definitions' lock
 
 HOT struct path_hash extend_hash(struct path_hash hash, uint32_t frame) {
     unsigned __int128 product = (unsigned __int128)(hash.key ^ frame ^ 0xa0761d6478bd642f) * 0xe7037ed1a0b428db;
@@ -42,51 +44,83 @@ static uint32_t log_stack(const uint32_t *frames, uint32_t length, struct hs_sta
     return store.header->stack_count - 1;
 }
 
+static void list_stack(uint64_t key, struct path_hash hash, uint32_t stack) {
+    if (!table_set(&stacks, key, hash.check >> 32 << 32 | stack))
+        session_stop(HS_STOP_NO_ROOM);
+}
+
 static uint32_t define_stack(const uint32_t *frames, uint32_t length, struct path_hash hash,
-                             struct hs_stack_record link, uint32_t limit) {
+                             struct hs_stack_record link, uint32_t limit, bool *is_logged) {
     bool ignored = session.config.asks_verdicts && is_ignored_stack(frames, length);
     if (!lock_take(&definitions_lock))
         return HS_STACK_NONE;
     uint64_t key;
     uint32_t stack = find_stack(hash, &key);
-    if (!stack && store.header->stack_count < limit && stacks.count < limit) {
+    if (!stack && defined_count < limit) {
         stack = ignored ? HS_STACK_IGNORED : log_stack(frames, length, link);
-        if (stack && !table_set(&stacks, key, hash.check >> 32 << 32 | stack))
-            session_stop(HS_STOP_NO_ROOM);
+        *is_logged = stack >= HS_FIRST_STACK;
+        defined_count++;
+        if (stack)
+            list_stack(key, hash, stack);
     }
     lock_release(&definitions_lock);
     return stack;
+}
+
+static struct path_hash hash_innermost(const struct path *path, uint32_t count) {
+    struct path_hash hash = {.key = count, .check = count}; // unlike that of any whole path
+    for (uint32_t index = path->length - count; index < path->length; index++)
+        hash = extend_hash(hash, path->frames[index]);
+    return hash;
 }
 
 static uint32_t define_overflow_stack(const struct path *path) {
     uint32_t frames[1 + OVERFLOW_DEPTH] = {HS_FRAME_CUT};
     uint32_t kept = path->length < OVERFLOW_DEPTH ? path->length : OVERFLOW_DEPTH;
     memcpy(frames + 1, path->frames + path->length - kept, kept * sizeof *frames);
-    struct path_hash hash = {0};
-    for (uint32_t index = 0; index <= kept; index++)
-        hash = extend_hash(hash, frames[index]);
     uint32_t limit = session.config.max_stacks + session.config.max_stacks / OVERFLOW_SHARE;
-    uint32_t stack = define_stack(frames, kept + 1, hash, (struct hs_stack_record){0}, limit);
+    struct path_hash hash = hash_innermost(path, kept);
+    uint64_t key;
+    uint32_t stack = find_stack(hash, &key);
+    if (!stack && !session_stop_reason()) {
+        session_flag(HS_TOO_MANY_STACKS);
+        stack = define_stack(frames, kept + 1, hash, (struct hs_stack_record){0}, limit, &(bool){false});
+    }
     return stack ? stack : HS_STACK_CUT;
 }
 
+// Spares the next such path the hashing of its innermost frames. Many paths for one stack are seldom seen again.
+static void add_alias(struct path_hash hash, uint32_t stack) {
+    uint64_t key;
+    if (LOAD(alias_count) >= MOST_ALIASES || !lock_take(&definitions_lock))
+        return;
+    if (!find_stack(hash, &key))
+        list_stack(key, hash, stack);
+    STORE(alias_count, alias_count + 1);
+    lock_release(&definitions_lock);
+}
+
+// A long path is logged whole, which takes only the frames that it does not share with the one before.
 __attribute__((noinline)) static uint32_t define_path(struct path *path) {
-    struct hs_stack_record link = {0};
-    if (path->stack >= HS_FIRST_STACK)
-        link = (struct hs_stack_record){path->stack, path->unchanged};
-    path->stack = define_stack(path->frames, path->length, path->hashes[path->length], link, session.config.max_stacks);
-    path->unchanged = path->length;
-    if (path->stack)
-        return path->stack;
-    if (!session_stop_reason())
-        session_flag(HS_TOO_MANY_STACKS);
-    return define_overflow_stack(path);
+    uint32_t window = path->length > session.config.depth ? session.config.depth : 0;
+    struct path_hash hash = window ? hash_innermost(path, window) : path->hashes[path->length];
+    struct hs_stack_record link = {path->base, path->base_shared, window};
+    uint64_t key;
+    uint32_t stack = window ? find_stack(hash, &key) : HS_STACK_NONE;
+    bool is_logged = false;
+    if (stack)
+        add_alias(path->hashes[path->length], stack);
+    else
+        stack = define_stack(path->frames, path->length, hash, link, session.config.max_stacks, &is_logged);
+    if (is_logged)
+        path->base = stack, path->base_shared = path->length;
+    return stack ? stack : define_overflow_stack(path);
 }
 
 uint32_t stack_of_changed_path(struct path *path) {
     uint32_t length = path->length, index = path->unchanged < length ? path->unchanged : length;
-    path->unchanged = index;
-    path->numbered_length = length;
+    path->base_shared = path->base_shared < index ? path->base_shared : index;
+    path->unchanged = path->numbered_length = length;
     struct path_hash hash = path->hashes[index];
     while (index < length) {
         hash = extend_hash(hash, path->frames[index]);
@@ -95,15 +129,8 @@ uint32_t stack_of_changed_path(struct path *path) {
     uint64_t key;
     uint32_t stack = find_stack(hash, &key);
     if (UNLIKELY(!stack))
-        return define_path(path);
-    path->unchanged = length;
+        return path->stack = define_path(path);
+    if (LIKELY(length <= session.config.depth && stack >= HS_FIRST_STACK))
+        path->base = stack, path->base_shared = length;
     return path->stack = stack;
-}
-
-uint32_t stack_of_cut_path(const struct path *path, struct path *scratch, uint32_t depth) {
-    scratch->length = 0;
-    path_push(scratch, HS_FRAME_CUT);
-    for (uint32_t index = path->length > depth ? path->length - depth : 0; index < path->length; index++)
-        path_push(scratch, path->frames[index]);
-    return stack_of_path(scratch);
 }

@@ -14,6 +14,7 @@ struct path {
     uint32_t *frames;
     struct path_hash *hashes; // hashes[n] covers n frames
     uint32_t length, unchanged, numbered_length, stack;
+    uint32_t base, base_shared; // a stack whose record has so many of the numbered frames
 };
 
 static inline size_t path_bytes(size_t capacity) {
@@ -31,8 +32,8 @@ HOT void path_push(struct path *path, uint32_t frame) {
 }
 
 uint32_t stack_of_changed_path(struct path *path);
-uint32_t stack_of_cut_path(const struct path *path, struct path *scratch, uint32_t depth);
 
+// Paths that are longer than the depth get the same number if their innermost frames are the same.
 HOT uint32_t stack_of_path(struct path *path) {
     if (path->length == path->numbered_length && path->unchanged == path->length && path->stack)
         return path->stack;

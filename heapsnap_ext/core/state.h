@@ -42,7 +42,9 @@ enum hs_definition {
 };
 
 struct hs_stack_record {
-    uint32_t base, shared; // it starts with the `shared` outermost frames of the stack `base`
+    uint32_t base;   // it starts with the `shared` outermost frames of the stack `base`
+    uint16_t shared;
+    uint16_t window; // if not 0, it stands for every stack that ends in so many of its innermost frames
 };
 
 struct hs_frame_record {

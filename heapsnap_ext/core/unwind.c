@@ -12,16 +12,18 @@
 
 enum { WORD = sizeof(uintptr_t), CHECKS_PER_LEVEL = 3, PAGE_BITS = 12 };
 
-size_t native_walker_bytes(uint32_t capacity) {
-    return capacity * (2 * sizeof(struct native_level) + CHECKS_PER_LEVEL * sizeof(struct stack_check)) +
-           path_bytes(capacity);
+size_t native_walker_bytes(uint32_t needed_count) {
+    size_t capacity = KEPT_SHARE * needed_count;
+    return (capacity + WALKED_SHARE * needed_count) * sizeof(struct native_level) +
+           CHECKS_PER_LEVEL * capacity * sizeof(struct stack_check) + path_bytes(capacity + 1);
 }
 
-void native_walker_init(struct native_walker *walker, void *memory, uint32_t capacity) {
-    *walker = (struct native_walker){.levels = memory, .capacity = capacity};
+void native_walker_init(struct native_walker *walker, void *memory, uint32_t needed_count) {
+    size_t capacity = KEPT_SHARE * needed_count;
+    *walker = (struct native_walker){.levels = memory, .needed_count = needed_count};
     walker->fresh = walker->levels + capacity;
-    walker->checks = (struct stack_check *)(walker->fresh + capacity);
-    path_init(&walker->path, walker->checks + CHECKS_PER_LEVEL * capacity, capacity);
+    walker->checks = (struct stack_check *)(walker->fresh + WALKED_SHARE * needed_count);
+    path_init(&walker->path, walker->checks + CHECKS_PER_LEVEL * capacity, capacity + 1);
 }
 
 void native_walker_forget(struct native_walker *walker) {
@@ -100,6 +102,8 @@ READS_ANY_FRAME HOT void finish(struct native_walker *walker, uint32_t kept, uin
     struct native_level *level = walker->levels + kept;
     struct path path = walker->path;
     path.length = kept ? level[-1].path_length : 0;
+    if (UNLIKELY(!kept && walker->is_cut))
+        path_push(&path, HS_FRAME_CUT);
     for (const struct native_level *fresh = walker->fresh + fresh_count; fresh-- != walker->fresh; level++) {
         *level = (struct native_level){.pc = fresh->pc, .sp = fresh->sp, .fp = fresh->fp, .rule = fresh->rule};
         if (is_reusable && level != walker->levels)
@@ -126,7 +130,7 @@ static _Unwind_Reason_Code add_libgcc_level(struct _Unwind_Context *context, voi
     uintptr_t pc = _Unwind_GetIPInfo(context, &was_interrupted);
     if (!pc || (!walk->count && pc != walk->first_pc))
         return _URC_NO_REASON;
-    if ((walk->walker->is_cut = walk->count == walk->walker->capacity))
+    if ((walk->walker->is_cut = walk->count == walk->walker->needed_count))
         return _URC_END_OF_STACK;
     pc += was_interrupted; // rules are for the address after an instruction
     union rule rule = rule_for(pc);
@@ -138,13 +142,13 @@ static _Unwind_Reason_Code add_libgcc_level(struct _Unwind_Context *context, voi
 __attribute__((noinline)) static void walk_with_libgcc(struct native_walker *walker, uintptr_t first_pc) {
     int saved_errno = errno;
     struct libgcc_walk walk = {walker, first_pc, 0};
+    walker->is_cut = false;
     _Unwind_Backtrace(add_libgcc_level, &walk);
     finish(walker, 0, walk.count, false);
     errno = saved_errno;
 }
 
 READS_ANY_FRAME void native_walk(struct native_walker *walker, const struct caller *caller) {
-    walker->is_cut = false;
     if (!ARCH_HAS_UNWINDER)
         return walk_with_libgcc(walker, caller->pc);
     if (UNLIKELY(walker->generation != LOAD(module_generation))) {
@@ -160,22 +164,23 @@ READS_ANY_FRAME void native_walk(struct native_walker *walker, const struct call
         union rule rule;
         if (kept && old->pc == at.pc) {
             if (old->sp == at.sp && old->check_count < failed_check && (!old->needs_fp || old->fp == at.fp) &&
-                kept + fresh_count <= walker->capacity &&
+                is_reusable_length(kept + fresh_count, walker->needed_count, walker->is_cut) &&
                 !(failed_check = run_checks(walker->checks, old->check_count)))
                 return finish(walker, kept, fresh_count, true);
             rule = old->rule;
         } else {
             rule = rule_for(at.pc);
         }
-        if (UNLIKELY(fresh_count == walker->capacity)) {
+        if (UNLIKELY(fresh_count == WALKED_SHARE * walker->needed_count)) {
             walker->is_cut = true;
-            return finish(walker, 0, fresh_count, false);
+            return finish(walker, 0, fresh_count, true);
         }
         struct native_level *fresh = &walker->fresh[fresh_count++];
         fresh->pc = at.pc, fresh->sp = at.sp, fresh->fp = at.fp, fresh->rule = rule;
         if (UNLIKELY(!step(walker, rule, &at))) {
             if (rule.kind == RULE_COMPLEX)
                 return walk_with_libgcc(walker, caller->pc);
+            walker->is_cut = false;
             return finish(walker, 0, fresh_count, true);
         }
     }

@@ -21,18 +21,26 @@ struct stack_check {
     uintptr_t value;
 };
 
+// A walk of a very deep stack stops at twice the levels that are needed. It is reused, cut as it is, for as long as
+// the stack then has from one to three times those levels.
+enum { WALKED_SHARE = 2, KEPT_SHARE = 3 };
+
+HOT bool is_reusable_length(uint32_t count, uint32_t needed_count, bool is_cut) {
+    return count <= KEPT_SHARE * needed_count && (count >= needed_count || !is_cut);
+}
+
 struct native_walker {
     struct native_level *levels; // outermost first
     struct native_level *fresh;  // innermost first: scratch for the levels that differ from the previous walk's
     struct stack_check *checks;
-    uint32_t level_count, reusable_count, capacity, generation;
+    uint32_t level_count, reusable_count, needed_count, generation;
     bool is_cut;
     struct path path;
     uintptr_t readable_pages[READABLE_PAGES];
 };
 
-size_t native_walker_bytes(uint32_t capacity);
-void native_walker_init(struct native_walker *walker, void *memory, uint32_t capacity);
+size_t native_walker_bytes(uint32_t needed_count);
+void native_walker_init(struct native_walker *walker, void *memory, uint32_t needed_count);
 // For a walker that passes to another thread.
 void native_walker_forget(struct native_walker *walker);
 // Leaves the stack in `levels` and `path`.

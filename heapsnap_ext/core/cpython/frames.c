@@ -5,8 +5,8 @@
 #include "../memory.h"
 #include "code.h"
 
-// Room for Python's default recursion limit, with a shim for each frame.
-enum { MOST_LEVELS = 2100, HINT_BITS = 8 };
+// A frame may have a shim, and an import takes several levels that are one frame.
+enum { LEVELS_PER_FRAME = 2, SPARE_LEVELS = 128, HINT_BITS = 8 };
 
 struct python_level {
     const char *frame;
@@ -17,20 +17,24 @@ struct python_level {
 
 struct python_walker {
     struct path path, mixed_path;
-    uint32_t level_count, reusable_count, generation;
+    uint32_t level_count, reusable_count, needed_count, generation;
     uint32_t stack; // that the levels stand for, if they alone do
     bool is_cut;
-    uint16_t hints[1 << HINT_BITS];               // the level that a frame's address had
-    struct python_level levels[1 + MOST_LEVELS]; // outermost first, from 1; level 0 has no frame
-    const char *fresh[MOST_LEVELS];               // innermost first
+    const char **fresh;             // innermost first
+    uint16_t hints[1 << HINT_BITS]; // the level that a frame's address had
+    struct python_level levels[];   // outermost first, from 1; level 0 has only the address of the frame outside them
 };
 
 __attribute__((noinline)) static struct python_walker *make_walker(struct thread *thread) {
-    size_t mixed_capacity = MOST_LEVELS + thread->native.capacity;
-    struct python_walker *walker = memory_map(sizeof *walker + path_bytes(MOST_LEVELS) + path_bytes(mixed_capacity));
+    uint32_t needed_count = LEVELS_PER_FRAME * session.config.depth + SPARE_LEVELS;
+    size_t capacity = KEPT_SHARE * needed_count + 1, mixed_capacity = capacity + KEPT_SHARE * thread->native.needed_count;
+    struct python_walker *walker = memory_map(sizeof *walker + capacity * (sizeof *walker->levels + sizeof *walker->fresh) +
+                                              path_bytes(capacity) + path_bytes(mixed_capacity));
     if (walker) {
-        path_init(&walker->path, walker + 1, MOST_LEVELS);
-        path_init(&walker->mixed_path, (char *)(walker + 1) + path_bytes(MOST_LEVELS), mixed_capacity);
+        walker->needed_count = needed_count;
+        walker->fresh = (const char **)(walker->levels + capacity);
+        path_init(&walker->path, walker->fresh + capacity, capacity);
+        path_init(&walker->mixed_path, (char *)(walker->fresh + capacity) + path_bytes(capacity), mixed_capacity);
     }
     return thread->python = walker;
 }
@@ -80,17 +84,22 @@ HOT void walk(struct python_walker *walker, const char *frame) {
     }
     size_t previous_offset = python.layout.frame_previous;
     uint32_t kept = 0, fresh_count = 0, changed = walker->reusable_count + 1;
-    for (; frame && fresh_count < MOST_LEVELS; frame = FIELD(char *, frame, previous_offset)) {
+    for (; frame && fresh_count < WALKED_SHARE * walker->needed_count; frame = FIELD(char *, frame, previous_offset)) {
         uint32_t level = walker->hints[hint_index(frame)];
-        if (level < changed && walker->levels[level].frame == frame && level + fresh_count <= MOST_LEVELS &&
+        if (level < changed && walker->levels[level].frame == frame &&
+            is_reusable_length(level + fresh_count, walker->needed_count, walker->is_cut) &&
             !(changed = find_change(walker->levels, level, previous_offset))) {
             kept = level;
             break;
         }
         walker->fresh[fresh_count++] = frame;
     }
-    walker->is_cut = frame && !kept;
     walker->path.length = walker->levels[kept].path_length;
+    if (!kept) {
+        walker->levels[0].frame = frame;
+        if ((walker->is_cut = frame))
+            path_push(&walker->path, HS_FRAME_CUT);
+    }
     while (fresh_count) {
         frame = walker->fresh[--fresh_count];
         uint32_t number = number_of(frame);
@@ -98,8 +107,7 @@ HOT void walk(struct python_walker *walker, const char *frame) {
         walker->levels[++kept] = (struct python_level){frame, instruction_of(frame), number, walker->path.length};
         walker->hints[hint_index(frame)] = kept;
     }
-    walker->level_count = kept;
-    walker->reusable_count = walker->is_cut ? 0 : kept;
+    walker->level_count = walker->reusable_count = kept;
 }
 
 // Puts in `fresh[level - 1]` an address within the C frame of the evaluation loop that runs each level.
@@ -129,17 +137,22 @@ __attribute__((noinline)) static uint32_t capture_mixed(struct thread *thread, c
         find_anchors(walker, thread_state);
     native_walk(&thread->native, caller);
     path->length = 0;
+    if (count ? walker->is_cut : thread->native.is_cut)
+        path_push(path, HS_FRAME_CUT);
     for (uint32_t index = 0; index < thread->native.level_count; index++) {
         const struct native_level *native = &thread->native.levels[index];
         for (; level <= count && (walker->levels[level].number == HS_FRAME_HIDDEN ||
                                   (uintptr_t)walker->fresh[level - 1] >= native->sp); level++)
             push_collapsing(path, walker->levels[level].number);
+        // The evaluation loops of the frames that were cut off.
+        if (count && walker->is_cut && level == 1)
+            continue;
         bool is_interpreter = span_holds(python.span, native->pc);
         push_collapsing(path, !is_interpreter ? native->rule.frame : count ? HS_FRAME_HIDDEN : HS_FRAME_INTERPRETER);
     }
     for (; level <= count; level++)
         push_collapsing(path, walker->levels[level].number);
-    return stack_within_depth(thread, path, count ? walker->is_cut : thread->native.is_cut);
+    return stack_of_path(path);
 }
 
 __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, const struct caller *caller,
@@ -149,11 +162,8 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
         return capture_native_stack(thread, caller);
     walk(walker, frame);
     walker->stack = HS_STACK_NONE;
-    if (LIKELY(walker->path.length && !session.config.native)) {
-        uint32_t stack = stack_within_depth(thread, &walker->path, walker->is_cut);
-        walker->stack = walker->is_cut ? HS_STACK_NONE : stack;
-        return stack;
-    }
+    if (LIKELY(walker->path.length && !session.config.native))
+        return walker->stack = stack_of_path(&walker->path);
     // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
     if (!walker->path.length && python.is_program && thread->tid == process_page.pid &&
         span_holds(python.span, caller->pc)) {
