@@ -4,8 +4,8 @@ class CallTreeBuilder:
     parents: array[int]
     frame_ids: array[int]
     def child(self, parent: int, frame_id: int) -> int: ...
-    def graft(self, parents: array[int], frame_ids: array[int], chains: list[list[int]]) -> array[int]:
-        """Copies a tree, with `chains[frame_id]` in each frame's place, and returns each node's new index."""
+    def graft(self, parents: array[int], frame_ids: array[int], chains: list[list[int]] | list[int]) -> array[int]:
+        """Copies a tree, with `chains[frame_id]`, one frame or a list, in each frame's place. Gives the new indices."""
 
 def deepest(parents: array[int], frame_ids: array[int], frame_count: int) -> int:
     """The depth of the deepest stack. Raises ValueError unless the columns form a tree over so many frames."""

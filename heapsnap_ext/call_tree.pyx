@@ -5,7 +5,6 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 import array
-from itertools import accumulate, chain
 
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
@@ -86,10 +85,17 @@ cdef class CallTreeBuilder:
         return 0
 
     def graft(self, const uint32_t[::1] parents, const uint32_t[::1] frame_ids, list chains):
-        cdef array.array starts = array.array("I", accumulate(map(len, chains), initial=0))
-        cdef array.array links = array.array("I", chain.from_iterable(chains))
-        cdef array.array moved = array.clone(starts, parents.shape[0], True)
+        cdef array.array starts = array.array("I", [0]), links = array.array("I")
         cdef uint32_t old, node, link, frame_count = len(chains)
+        array.resize(starts, frame_count + 1)
+        for link in range(frame_count):
+            if type(chains[link]) is list:
+                links.fromlist(chains[link])
+            else:
+                array.resize_smart(links, len(links) + 1)
+                links.data.as_uints[len(links) - 1] = chains[link]
+            starts.data.as_uints[link + 1] = len(links)
+        cdef array.array moved = array.clone(starts, parents.shape[0], True)
         for old in range(1, parents.shape[0]):
             if parents[old] >= old or frame_ids[old] >= frame_count:
                 raise ValueError("the stacks do not form a tree")

@@ -33,7 +33,4 @@ class Usage:
     def regroup(self, groups: array[int]) -> Usage:
         """Sums the rows by `groups[stack]`, which takes the stack's place."""
 
-    def split(self, lengths: Iterable[int]) -> list[Usage]:
-        """Consecutive runs of rows, as they stand."""
-
     def largest(self, limit: int) -> list[tuple[int, int, int]]: ...

@@ -3,7 +3,6 @@
 from cpython cimport array
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free, qsort
-from libc.string cimport memcpy
 
 import array
 import heapq
@@ -191,21 +190,6 @@ cdef class Usage:
         for row in range(rows):
             stacks.data.as_uints[row] = groups[self.stacks.data.as_uints[row]]
         return sum_signed([Usage(stacks, self.sizes, self.counts)], 1)
-
-    def split(self, lengths):
-        cdef list parts = []
-        cdef Py_ssize_t length, start = 0
-        cdef Usage part
-        for length in lengths:
-            if not 0 <= length <= len(self.stacks) - start:
-                raise ValueError("the parts have more rows than the whole")
-            part = blank_usage(length)
-            memcpy(part.stacks.data.as_uints, self.stacks.data.as_uints + start, length * sizeof(uint32_t))
-            memcpy(part.sizes.data.as_longlongs, self.sizes.data.as_longlongs + start, length * sizeof(int64_t))
-            memcpy(part.counts.data.as_longlongs, self.counts.data.as_longlongs + start, length * sizeof(int64_t))
-            parts.append(part)
-            start += length
-        return parts
 
     def largest(self, Py_ssize_t limit):
         rows = heapq.nlargest(limit, range(len(self.sizes)), key=self.sizes.__getitem__)

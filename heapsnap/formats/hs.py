@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import islice, repeat
+from itertools import islice
+from operator import attrgetter
 from typing import Any, BinaryIO, get_args
 
 from heapsnap.errors import HeapsnapError
@@ -29,6 +30,7 @@ from heapsnap.model import (
 from heapsnap.model.profile import TimeUnit
 from heapsnap.model.stacks import MAX_DEPTH
 from heapsnap_ext.call_tree import deepest
+from heapsnap_ext.columns import pack_frames, unpack_frames
 
 # The fields that JSON holds as they are, with their types. A list is one of strings.
 _PROFILE_FIELDS = {
@@ -48,7 +50,7 @@ _PROCESS_FIELDS = {
     "peak_is_sampled": bool,
     "notes": list,
 }
-_FRAME_FIELDS = {"function": str, "file": str, "line": int, "module": str, "address": int, "kind": int}
+_ROW_COLUMNS = ("row-stacks.steps", "row-bytes.i64", "row-blocks.i64")
 _SNAPSHOT_WIDTH = 9  # time, elapsed_ns, heap, extra, stack, mapped and RSS bytes, base, rows
 _NONE = -1  # in place of a wall time, a base, or the rows of a tree
 
@@ -63,13 +65,14 @@ def save(profile: Profile, path: Path) -> None:
 def write(profile: Profile, file: BinaryIO) -> None:
     snapshots = array("q")
     usages: list[Usage] = []
-    frames = profile.stacks.frames
+    texts, frames = pack_frames(profile.stacks.frames)
     document = {name: getattr(profile, name) for name in _PROFILE_FIELDS} | {
-        "frames": {name: [frame[index] for frame in frames] for index, name in enumerate(_FRAME_FIELDS)},
+        "texts": texts,
         "sources": [[file, line, text] for (file, line), text in profile.sources.items()],
         "processes": [_encode_process(process, snapshots, usages) for process in profile.processes],
     }
     columns = {
+        "frames.i64": [frames],
         "stack-parents.steps": [profile.stacks.parents],
         "stack-frames.u32": [profile.stacks.frame_ids],
         "snapshots.i64": [snapshots],
@@ -120,7 +123,7 @@ def read(data: bytes, name: str) -> Profile:
     try:
         archive = Archive(data, name)
         document = archive.document()
-        stacks = _decode_stacks(archive, document["frames"])
+        stacks = _decode_stacks(archive, document["texts"])
         if deepest(stacks.parents, stacks.frame_ids, len(stacks.frames)) > MAX_DEPTH:
             raise HeapsnapError(f"{name!r} has a stack deeper than the {MAX_DEPTH:,} frames that heapsnap reads.")
         _require(document["time_unit"] in get_args(TimeUnit))
@@ -135,25 +138,23 @@ def read(data: bytes, name: str) -> Profile:
         raise HeapsnapError(f"{name!r} is damaged; copy it again or record a new profile.") from error
 
 
-def _decode_stacks(archive: Archive, columns: Any) -> StackTable:
-    *plain, kinds = (_all(columns[name], kind) for name, kind in _FRAME_FIELDS.items())
-    fields = zip(*plain, map(list(FrameKind).__getitem__, kinds), strict=True)
-    frames = list(map(tuple.__new__, repeat(Frame), fields))  # as Frame._make, without a Python call for each
+def _decode_stacks(archive: Archive, texts: Any) -> StackTable:
+    frames = unpack_frames(_all(texts, str), archive.column("frames.i64"), Frame, list(FrameKind))
     return StackTable(frames, archive.column("stack-parents.steps"), archive.column("stack-frames.u32"))
 
 
 def _decode_processes(archive: Archive, entries: Any, stacks: StackTable) -> Iterator[Process]:
     table = archive.column("snapshots.i64")
-    rows = Usage(archive.column("row-stacks.steps"), archive.column("row-bytes.i64"), archive.column("row-blocks.i64"))
     counts = _all([entry["snapshots"] for entry in entries], int)
-    _require(min(counts) > 0 and sum(counts) * _SNAPSHOT_WIDTH == len(table) and rows.stack_limit <= len(stacks))
+    _require(min(counts) > 0 and sum(counts) * _SNAPSHOT_WIDTH == len(table))
     row_counts = iter(table[_SNAPSHOT_WIDTH - 1 :: _SNAPSHOT_WIDTH])
     lengths = []
     for entry, count in zip(entries, counts, strict=True):
         lengths += [length for length in islice(row_counts, count) if length != _NONE]
         lengths.append(entry["allocated_rows"])
-    _require(sum(lengths) == len(rows))
-    usages = iter(rows.split(lengths))
+    parts = list(map(Usage, *(archive.parts(name, lengths) for name in _ROW_COLUMNS)))
+    _require(max(map(attrgetter("stack_limit"), parts)) <= len(stacks))
+    usages = iter(parts)
     records = zip(*[iter(table)] * _SNAPSHOT_WIDTH, strict=True)
     for index, (entry, count) in enumerate(zip(entries, counts, strict=True)):
         snapshots = _decode_snapshots(islice(records, count), dict(_records(entry["labels"], int, str)), usages, stacks)

@@ -7,13 +7,14 @@ import json
 import sys
 import zipfile
 from array import array
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import zstandard
 
 from heapsnap.errors import HeapsnapError
 from heapsnap.formats.signatures import HS_FIRST_MEMBER
-from heapsnap_ext.columns import from_steps, to_steps
+from heapsnap_ext.columns import fill_parts, from_steps, to_steps
 
 VERSION = 1
 MAX_MEMBER_BYTES = 4 << 30
@@ -33,22 +34,29 @@ DAMAGE = (
 
 def write_archive(file: BinaryIO, document: object, columns: dict[str, list[array[int]]]) -> None:
     """Each column is the concatenation of its parts."""
-    compress = zstandard.ZstdCompressor(level=1).compress
+    compressor = zstandard.ZstdCompressor(level=1)
     # In memory first: zipfile seeks, which a pipe or a file in append mode would not honour.
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_entry(HS_FIRST_MEMBER), json.dumps({"format": "heapsnap", "version": VERSION}))
-        archive.writestr(_entry("profile.json.zst"), compress(json.dumps(document, separators=(",", ":")).encode()))
+        text = json.dumps(document, separators=(",", ":"))
+        archive.writestr(_entry("profile.json.zst"), compressor.compress(text.encode()))
         for name, parts in columns.items():
-            column = array(_TYPE_CODES[name.rpartition(".")[2]])
-            for part in parts:
-                column += part
-            if name.endswith(".steps"):
-                to_steps(column)
-            if sys.byteorder == "big":
-                column.byteswap()
-            archive.writestr(_entry(f"{name}.zst"), compress(memoryview(column).cast("B")))
+            stream = compressor.compressobj(sum(len(part) * part.itemsize for part in parts))
+            packed = [stream.compress(chunk) for chunk in _chunks(name, parts)]
+            archive.writestr(_entry(f"{name}.zst"), b"".join([*packed, stream.flush()]))
     file.write(buffer.getbuffer())
+
+
+def _chunks(name: str, parts: list[array[int]]) -> Iterator[bytes]:
+    previous = 0
+    for part in parts:
+        chunk = part[:]
+        if name.endswith(".steps"):
+            previous = to_steps(chunk, previous)
+        if sys.byteorder == "big":
+            chunk.byteswap()
+        yield chunk.tobytes()
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -72,24 +80,34 @@ class Archive:
             raise HeapsnapError(f"{name!r} is in format version {version}, from a newer heapsnap; upgrade to read it.")
 
     def document(self) -> Any:
-        return json.loads(self._decompressed("profile.json"))
+        return json.loads(zstandard.ZstdDecompressor().decompress(self._frame("profile.json")))
 
     def column(self, name: str) -> array[int]:
-        column = array(_TYPE_CODES[name.rpartition(".")[2]], self._decompressed(name))
+        return self.parts(name)[0]
+
+    def parts(self, name: str, lengths: Sequence[int] = ()) -> list[array[int]]:
+        """A column cut into parts of these lengths, which must add up to it; by default into one."""
+        frame, template = self._frame(name), array(_TYPE_CODES[name.rpartition(".")[2]])
+        size_bytes = zstandard.frame_content_size(frame)
+        lengths = lengths or [size_bytes // template.itemsize]
+        if min(lengths) < 0 or sum(lengths) * template.itemsize != size_bytes:
+            raise ValueError("a column has the wrong length")
+        parts = fill_parts(zstandard.ZstdDecompressor().read_to_iter(frame), template, lengths)
         if sys.byteorder == "big":
-            column.byteswap()
+            for part in parts:
+                part.byteswap()
         if name.endswith(".steps"):
-            from_steps(column)
-        return column
+            from_steps(parts)
+        return parts
 
     def _stored(self, member: str) -> bytes:
         if self._archive.getinfo(member).compress_type != zipfile.ZIP_STORED:
             raise ValueError("a member is compressed twice")
         return self._archive.read(member)
 
-    def _decompressed(self, member: str) -> bytes:
+    def _frame(self, member: str) -> bytes:
         frame = self._stored(f"{member}.zst")
         if zstandard.frame_content_size(frame) > MAX_MEMBER_BYTES:
             limit = f"{MAX_MEMBER_BYTES >> 30} GiB"
             raise HeapsnapError(f"{self._name!r} has a part that unpacks to more than the {limit} that heapsnap reads.")
-        return zstandard.ZstdDecompressor().decompress(frame)
+        return frame

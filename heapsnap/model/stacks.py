@@ -68,7 +68,7 @@ class StackTableBuilder:
         """
         if replacements is None:
             known = self._frame_ids.get  # a merge meets the same frames in every profile
-            chains = [[known(frame) or self.frame_id(frame)] for frame in table.frames]
-        else:
-            chains = [[*map(self.frame_id, chain)] for chain in replacements]
+            frame_ids = [known(frame) or self.frame_id(frame) for frame in table.frames]
+            return self.tree.graft(table.parents, table.frame_ids, frame_ids)
+        chains = [[*map(self.frame_id, chain)] for chain in replacements]
         return self.tree.graft(table.parents, table.frame_ids, chains)
