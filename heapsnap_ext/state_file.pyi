@@ -2,7 +2,6 @@ from typing import TypeAlias, TypedDict
 
 STATE_VARIABLE: str
 CONFIG_FILE: str
-EXECS_FILE: str
 MAGIC: int
 MOST_STACKS: int
 MOST_SKIP_BYTES: int
@@ -37,6 +36,7 @@ class Header(TypedDict):
     stop_ns: int
     end_ns: int
     peak_rss_bytes: int
+    range_count: int  # of mapped memory
     question: int  # the frame that waits for a verdict, or 0
 
 # All of a state file but its definitions, as values that marshal takes.
@@ -58,5 +58,8 @@ def header_of(state: StateCopy) -> Header: ...
 def answer(file: int, frame: int, verdict: int) -> None: ...
 def detach(file: int) -> None:
     """Tells the process to stop recording."""
+
+def measure_mapped(file: int, pagemap_file: int) -> None:
+    """Updates each site's resident bytes from the process's /proc/PID/pagemap."""
 
 def raise_peak_rss(file: int, size_bytes: int) -> None: ...

@@ -10,9 +10,18 @@ from heapsnap_ext cimport state as hs
 import os
 import time
 
+
+cdef extern from "residency.h" nogil:
+    enum:
+        WINDOW_PAGES
+    ctypedef uint64_t page_counter(void *context, uint64_t start, uint64_t page_count) noexcept nogil
+    void measure_sites(
+        hs.hs_site *sites, size_t site_count, const hs.hs_range *ranges, size_t range_count, uint64_t page_bytes,
+        page_counter *count_pages, void *context,
+    )
+
 STATE_VARIABLE = hs.HS_STATE_VARIABLE.decode()
 CONFIG_FILE = hs.HS_CONFIG_FILE.decode()
-EXECS_FILE = hs.HS_EXECS_FILE.decode()
 MAGIC = hs.HS_MAGIC
 MOST_STACKS = (1 << hs.HS_STACK_BITS) // 8 * 7  # the rest is for stacks that are cut shorter
 MOST_SKIP_BYTES = hs.HS_SKIP_BYTES - 1
@@ -65,6 +74,7 @@ cdef dict describe(const hs.hs_header *header):
         "stop_ns": header.stop_ns,
         "end_ns": header.end_ns,
         "peak_rss_bytes": header.peak_rss_bytes,
+        "range_count": header.range_count,
         "question": 0 if header.answer >> hs.HS_VERDICT_BITS == header.question else header.question,
     }
 
@@ -174,8 +184,58 @@ def answer(int file, uint32_t frame, uint32_t verdict):
 
 def detach(int file):
     cdef hs.hs_header header
-    header.detached = True
-    write_field(file, &header, &header.detached, sizeof(header.detached))
+    if fetch_header(file, &header):
+        header.detached = True
+        write_field(file, &header, &header.detached, sizeof(header.detached))
+
+
+cdef struct Pagemap:
+    int file
+    uint64_t page_bytes
+    bint has_failed
+
+
+# Each page has a word, whose top bit says that it is present.
+cdef uint64_t count_present_pages(void *context, uint64_t start, uint64_t page_count) noexcept nogil:
+    cdef Pagemap *pagemap = <Pagemap *>context
+    cdef uint64_t words[WINDOW_PAGES]
+    cdef uint64_t page, count = 0
+    if pread(pagemap.file, words, 8 * page_count, start // pagemap.page_bytes * 8) != <Py_ssize_t>(8 * page_count):
+        pagemap.has_failed = True
+        return 0
+    for page in range(page_count):
+        count += words[page] >> 63
+    return count
+
+
+def measure_mapped(int file, int pagemap_file):
+    cdef hs.hs_header header
+    if not fetch_header(file, &header):
+        return
+    range_data = read_region(file, &header, hs.HS_RANGES, 0, header.range_count * sizeof(hs.hs_range))
+    site_data = read_region(file, &header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site))
+    earlier_data = site_data[:]
+    cdef hs.hs_range *ranges = <hs.hs_range *>PyByteArray_AS_STRING(range_data)
+    cdef hs.hs_site *sites = <hs.hs_site *>PyByteArray_AS_STRING(site_data)
+    cdef hs.hs_site *earlier = <hs.hs_site *>PyByteArray_AS_STRING(earlier_data)
+    cdef Pagemap pagemap = Pagemap(pagemap_file, os.sysconf("SC_PAGE_SIZE"), False)
+    with nogil:
+        measure_sites(
+            sites, header.site_count, ranges, header.range_count, pagemap.page_bytes, count_present_pages, &pagemap
+        )
+    cdef hs.hs_header later
+    # A process that ends, or has unmapped something, has measured for itself.
+    if pagemap.has_failed or not fetch_header(file, &later) or later.ending or later.stop_reason:
+        return
+    cdef hs.hs_site now
+    cdef uint64_t index, offset
+    for index in range(header.site_count):
+        offset = header.region_offsets[<int>hs.HS_SITES] + index * sizeof(now)
+        if sites[index].resident_bytes != earlier[index].resident_bytes and pread(file, &now, sizeof(now), offset) > 0:
+            now.resident_bytes = min(sites[index].resident_bytes, now.reserved_bytes)
+            now.peak_resident_bytes = max(sites[index].peak_resident_bytes, now.peak_resident_bytes)
+            offset += <char *>&now.resident_bytes - <char *>&now
+            os.pwrite(file, (<char *>&now.resident_bytes)[: 2 * sizeof(int64_t)], offset)
 
 
 def raise_peak_rss(int file, int64_t size_bytes):

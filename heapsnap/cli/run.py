@@ -15,15 +15,18 @@ from heapsnap.cli.progress import progress
 from heapsnap.cli.run_options import MASSIF_OPTIONS, recording_options
 from heapsnap.errors import HeapsnapError
 from heapsnap.record import untraceable
-from heapsnap.record.launch import resolve_command
+from heapsnap.record.launch import let_go_of_streams, resolve_command
 from heapsnap.record.outputs import Outputs
 from heapsnap.record.settings import Settings
 from heapsnap.record.signals import end_like
 from heapsnap.record.supervisor import Supervisor, adopt_orphans
 from heapsnap.text import plural, printable
+from heapsnap_ext import obstacles
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
+
+_FAILED = HeapsnapError.exit_status << 8  # as a wait status
 
 
 class _RunCommand(click.Command):
@@ -96,32 +99,37 @@ def command(
         adopt_orphans()
     supervisor = Supervisor(settings, program, own_options)
     supervisor.start(outputs.check)
-    obstacle = untraceable.obstacle(untraceable.find_program(program[0]) or "")
-    if obstacle:
-        options.warn(f"{program[0]!r} {obstacle}, so heapsnap cannot see its memory, only that of programs it starts.")
+    let_go_of_streams(keeping=[path for path in (output, massif_out_file) if path])
+    if supervisor.obstacle:
+        _warn(untraceable.warning(supervisor.obstacle, program[0]))
     late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
     supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
 
-    with progress("Reading symbols", is_shown=not quiet):
-        profile = supervisor.profile()
-    if not profile:
-        supervisor.folder.remove()
-        if not obstacle:
-            options.warn(
-                f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room."
-            )
-        end_like(supervisor.wait_status or HeapsnapError.exit_status << 8)
+    options.tune_memory()
     try:
-        names = outputs.save(profile, supervisor.run.output)
-    except HeapsnapError as error:
-        raise HeapsnapError(
-            f"{str(error).removesuffix('.')}; `heapsnap recover -o FILE` saves it elsewhere."
-        ) from error
+        with progress("Reading symbols", is_shown=not quiet):
+            profile = supervisor.profile()
+        names = outputs.save(profile, supervisor.run.output) if profile else []
+    except Exception as error:
+        cause = str(error) if isinstance(error, HeapsnapError) else f"Cannot make the profile: {error!r}."
+        _warn(f"{cause.removesuffix('.')}; the run's state is kept, and `heapsnap recover -o FILE` saves it.")
+        end_like(supervisor.wait_status or _FAILED)
     supervisor.folder.remove()
+    if not profile:
+        if not supervisor.obstacle:
+            _warn(f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room.")
+        # A sanitizer's verdict is the status, so that must not change.
+        end_like(supervisor.wait_status or _FAILED * (supervisor.obstacle != obstacles.SANITIZER))
     if not quiet and sys.stderr:
         with suppress(OSError):  # the terminal or the pipe may have gone with the program
             _report(profile, names)
     end_like(supervisor.wait_status)
+
+
+def _warn(sentence: str) -> None:
+    if sys.stderr:
+        with suppress(OSError):
+            options.warn(sentence)
 
 
 def _report(profile: Profile, names: list[str]) -> None:

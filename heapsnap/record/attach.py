@@ -13,7 +13,9 @@ from heapsnap.record.collector import Collector
 from heapsnap.record.state_folder import RUN_FILE, StateFolder
 from heapsnap_ext import state_file
 
-_STATE_PATH = re.compile(rb"(/[^\n]*/heapsnap-[0-9a-f]+)/(?:\d+-\d+\.state|%s)$" % RUN_FILE.encode(), re.MULTILINE)
+_STATE_PATH = re.compile(
+    rb"(/[^\n]*/heapsnap-[0-9a-f]+/[0-9a-f]+)/(?:\d+-\d+\.state|%s)$" % RUN_FILE.encode(), re.MULTILINE
+)
 
 
 class Attachment:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import errno
 import os
 import signal
+import stat
 from collections.abc import Sequence, Set
+from contextlib import suppress
 from typing import NoReturn
 
 import heapsnap_ext
@@ -13,9 +15,9 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.record import proc
 from heapsnap.record.state_folder import StateFolder
 from heapsnap.record.untraceable import find_program
-from heapsnap_ext import state_file
+from heapsnap_ext import obstacles, state_file
 
-LIBRARY = os.path.join(os.path.dirname(heapsnap_ext.__file__), "libheapsnap.so")
+LIBRARY = os.path.join(os.path.dirname(heapsnap_ext.__file__), obstacles.LIBRARY_NAME)
 _PYTHON_NAMES = ("python", "python3")
 
 
@@ -35,7 +37,7 @@ def resolve_command(words: Sequence[str], module: str | None) -> tuple[str, ...]
         raise HeapsnapError("Name a program to run, as in `heapsnap run ./prog arg`.")
     name = words[0]
     if name.lower().endswith(".py") and os.path.isfile(name):
-        runs_itself = "/" in name and find_program(name) and proc.read(name).startswith(b"#!")
+        runs_itself = "/" in name and find_program(name) and proc.read(name, 2) == b"#!"
         return tuple(words) if runs_itself else (_python(), *words)
     if find_program(name):
         return tuple(words)
@@ -55,17 +57,53 @@ def _python() -> str:
     )
 
 
-def traced_environment(folder: StateFolder) -> dict[bytes, bytes]:
+def traced_environment(folder: StateFolder, obstacle: int) -> dict[bytes, bytes]:
+    """A program that the core would break gets its caller's environment."""
     environment = proc.environment(os.getpid()) or dict(os.environb)
-    library = LIBRARY
+    if obstacles.forbids_preloading(obstacle):
+        return environment
+    library, spare = LIBRARY, folder.file(obstacles.LIBRARY_NAME)
+    if not os.geteuid() and not _is_public(library) and not os.statvfs(folder.path).f_flag & os.ST_NOEXEC:
+        _copy_for_other_users(library, spare)
     if " " in library or ":" in library:  # which divide LD_PRELOAD
-        library = folder.file(os.path.basename(LIBRARY))
-        os.symlink(LIBRARY, library)
+        with suppress(FileExistsError):
+            os.symlink(library, spare)
+        library = spare
+    elif obstacle == obstacles.STATIC and os.path.exists(spare):
+        library = spare
     others = environment.get(b"LD_PRELOAD", b"").replace(b" ", b":").split(b":")
-    others = [path for path in others if path and os.path.basename(os.fsdecode(path)) != os.path.basename(LIBRARY)]
+    others = [path for path in others if path and os.path.basename(os.fsdecode(path)) != obstacles.LIBRARY_NAME]
     environment[b"LD_PRELOAD"] = b":".join([os.fsencode(library), *others])
     environment[state_file.STATE_VARIABLE.encode()] = os.fsencode(folder.path)
     return environment
+
+
+def _is_public(path: str) -> bool:
+    mode = os.stat(path).st_mode
+    is_open = bool(mode & (stat.S_IXOTH if stat.S_ISDIR(mode) else stat.S_IROTH))
+    return is_open and (path == "/" or _is_public(os.path.dirname(path)))
+
+
+def _copy_for_other_users(source: str, target: str) -> None:
+    with suppress(OSError), open(source, "rb") as original, open(partial := target + ".part", "xb") as copy:
+        os.fchmod(copy.fileno(), 0o600)
+        size_bytes = os.path.getsize(source)
+        if os.sendfile(copy.fileno(), original.fileno(), 0, size_bytes) == size_bytes:
+            os.rename(partial, target)
+        else:
+            os.unlink(partial)
+
+
+def let_go_of_streams(keeping: Sequence[str]) -> None:
+    """A pipe's other end must see it close when the program closes it. `keeping` has paths that may be /dev/fd/N."""
+    if any(os.path.abspath(path).startswith(("/dev/", "/proc/")) for path in keeping):
+        return
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for name in os.listdir("/proc/self/fd"):
+        with suppress(OSError):
+            if (descriptor := int(name)) != 2 and os.get_inheritable(descriptor):
+                os.dup2(nothing, descriptor, inheritable=False)
+    os.close(nothing)
 
 
 class Child:
@@ -76,7 +114,10 @@ class Child:
         ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
         gate, self._gate = os.pipe()
         self._errors, errors = os.pipe()
-        self.pid = os.fork()
+        try:
+            self.pid = os.fork()
+        except OSError as error:
+            raise CannotRunError(f"Cannot run {self._name!r}: {str(error.strerror).lower()}.") from error
         if not self.pid:
             os.close(self._gate)
             _become(command, environment, mask, ignores_children, gate, errors)
@@ -84,7 +125,8 @@ class Child:
         os.close(errors)
 
     def release(self) -> None:
-        os.write(self._gate, b"!")
+        with suppress(BrokenPipeError):  # it has been killed
+            os.write(self._gate, b"!")
         os.close(self._gate)
         error = os.read(self._errors, 1)
         os.close(self._errors)
@@ -121,7 +163,7 @@ def _become(
             try:
                 os.execve(path, list(command), environment)
             except OSError as error:
-                if error.errno == errno.ENOEXEC and b"\0" not in proc.read(path)[:256]:  # a script without #!
+                if error.errno == errno.ENOEXEC and b"\0" not in proc.read(path, 256):  # a script without #!
                     os.execve("/bin/sh", ["sh", path, *command[1:]], environment)
                 os.write(errors, bytes([error.errno or errno.ENOEXEC]))
     finally:

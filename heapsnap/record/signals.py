@@ -11,9 +11,23 @@ from typing import NoReturn
 
 from heapsnap.record import proc
 
-FORWARDED = frozenset(
-    (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+_NAMES = (
+    "HUP",
+    "INT",
+    "QUIT",
+    "ABRT",
+    "USR1",
+    "USR2",
+    "ALRM",
+    "TERM",
+    "TSTP",
+    "XCPU",
+    "VTALRM",
+    "PROF",
+    "WINCH",
+    "PWR",
 )
+FORWARDED = frozenset((*(signal.Signals[f"SIG{name}"] for name in _NAMES), *range(signal.SIGRTMIN, signal.NSIG)))
 _SI_KERNEL = 0x80
 _SENDER_GRACE_S = 0.02  # `timeout` and systemd signal one process first, and the others just after
 
@@ -26,25 +40,40 @@ class Forwarder:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._bystander = self._pipe = 0
+        self._is_asked_to_stop = False
         self._start_bystander()
 
     def forward(self, info: signal.struct_siginfo) -> None:
         number = info.si_signo
-        if info.si_pid == self._pid:
-            return  # the program signalled its parent or its group
-        if info.si_code != _SI_KERNEL:
+        self._is_asked_to_stop |= number == signal.SIGTSTP
+        is_from_program = info.si_pid == self._pid  # to its parent or its group
+        if info.si_code != _SI_KERNEL and not self._bystander_got(number):
             time.sleep(_SENDER_GRACE_S)
-        if self._bystander:
-            went_to_group = bool(int(proc.status_field(self._bystander, b"ShdPnd") or b"0", 16) >> (number - 1) & 1)
-        else:
-            went_to_group = info.si_code == _SI_KERNEL
+        went_to_group = self._bystander_got(number) if self._bystander else info.si_code == _SI_KERNEL
         if went_to_group:
             signal.sigtimedwait([number], 0)
             if not signal.sigpending() & FORWARDED:
                 self.close()
                 self._start_bystander()
-        if not went_to_group or os.getpgid(self._pid) != os.getpgrp():
-            os.kill(self._pid, number)
+        if not is_from_program and (not went_to_group or os.getpgid(self._pid) != os.getpgrp()):
+            with suppress(PermissionError):  # it has become another user
+                os.kill(self._pid, number)
+
+    def stop_along(self) -> None:
+        """After Ctrl-Z, stops once the program has, so that it can first put the terminal in order."""
+        if self._is_asked_to_stop and self._is_program_stopped():
+            self._is_asked_to_stop = False
+            signal.raise_signal(signal.SIGTSTP)
+            signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP]))
+            time.sleep(_SENDER_GRACE_S)
+            if self._is_program_stopped() and signal.SIGTSTP not in signal.sigpending():
+                os.kill(self._pid, signal.SIGCONT)
+
+    def _is_program_stopped(self) -> bool:
+        return proc.status_fields(self._pid, b"State") == [b"T"]
+
+    def _bystander_got(self, number: int) -> bool:
+        return bool(int(proc.status_fields(self._bystander, b"ShdPnd")[0] or b"0", 16) >> (number - 1) & 1)
 
     def _start_bystander(self) -> None:
         reading, self._pipe = os.pipe()
@@ -55,9 +84,10 @@ class Forwarder:
 
     def close(self) -> None:
         os.close(self._pipe)
-        if self._bystander:
-            os.kill(self._bystander, signal.SIGKILL)
-            os.waitpid(self._bystander, 0)
+        with suppress(ChildProcessError):  # someone else ended it
+            if self._bystander and not os.waitpid(self._bystander, os.WNOHANG)[0]:
+                os.kill(self._bystander, signal.SIGKILL)
+                os.waitpid(self._bystander, 0)
         self._bystander = 0
 
 

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import os
-import stat
-import struct
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 
-from heapsnap.record import proc
-from heapsnap.record.state_folder import Run, StateFolder
-from heapsnap_ext import state_file
+from heapsnap_ext import obstacles
 
-_HEAD_BYTES = 4096
-_PT_INTERP = 3
-_MOST_NOTES = 3
+_MOST_NOTES = 3  # for one obstacle
+_CAUSES = {
+    obstacles.STATIC: "is statically linked",
+    obstacles.SETUID: "is setuid",
+    obstacles.SETGID: "is setgid",
+    obstacles.CAPABILITIES: "has file capabilities",
+    obstacles.PROCESSOR: "is built for 32 bits or another kind of processor",
+    obstacles.C_LIBRARY: "is built for a C library other than glibc",
+    obstacles.SANITIZER: "runs under a sanitizer, which has its own heap",
+    obstacles.OUT_OF_REACH: "runs as a user who cannot read heapsnap's library",
+}
+_NOTES = {
+    obstacles.NO_FILES: "A process of {} could not make a file for heapsnap's state, so it is not in this profile.",
+    obstacles.CHROOT: "{} changed its root folder, so any process that it started afterwards is not in this profile.",
+    obstacles.SECCOMP: "{} ran under seccomp rules that forbid recording, so it is not in this profile from then on.",
+}
 
 
 def find_program(name: str) -> str | None:
@@ -24,37 +31,24 @@ def find_program(name: str) -> str | None:
     return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
 
 
-def obstacle(path: str) -> str:
-    """Words that follow the program's name, or nothing if none is known."""
-    with suppress(OSError, struct.error):
-        status = os.stat(path)
-        if status.st_mode & stat.S_ISUID and status.st_uid != os.getuid():
-            return "is setuid"
-        if status.st_mode & stat.S_ISGID and status.st_gid != os.getgid():
-            return "is setgid"
-        if os.getuid() and "security.capability" in os.listxattr(path):
-            return "has file capabilities"
-        head, own = _head(path), _head(sys.executable)
-        if not head.startswith(b"\x7fELF"):
-            return ""
-        if (head[4:6], head[18:20]) != (own[4:6], own[18:20]):
-            return "is built for another kind of processor"
-        (offset,), (entry_bytes, count) = struct.unpack_from("Q", head, 32), struct.unpack_from("HH", head, 54)
-        kinds = [struct.unpack_from("I", head, offset + index * entry_bytes)[0] for index in range(count)]
-        if _PT_INTERP not in kinds and not os.path.basename(path).startswith("ld-"):
-            return "is statically linked"
-    return ""
+def obstacle_of(name: str) -> int:
+    return obstacles.of_program(os.fsencode(find_program(name) or ""), os.environb.get(b"LD_PRELOAD", b""))
 
 
-def untraced_programs(folder: StateFolder, run: Run) -> Iterator[str]:
-    """A sentence for each of the first few programs that were started and cannot be traced."""
-    started = os.fsdecode(proc.read(folder.file(state_file.EXECS_FILE))).split("\0")
-    names = dict.fromkeys([run.command[0], *filter(None, started)])
-    found = ((name, obstacle(path)) for name in names if (path := find_program(name)))
-    for name, reason in [pair for pair in found if pair[1]][:_MOST_NOTES]:
-        yield f"{name} {reason}, so its own memory is not in this profile."
+def warning(obstacle: int, name: str) -> str:
+    """About the program that the user named."""
+    rest = ", only that of programs it starts" if obstacle == obstacles.STATIC else ""
+    return f"{name!r} {_CAUSES[obstacle]}, so heapsnap cannot see its memory{rest}."
 
 
-def _head(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(_HEAD_BYTES)
+def notes(noted: Iterable[tuple[int, str]]) -> Iterator[str]:
+    """For a profile, from obstacles and the programs that met them."""
+    by_obstacle: dict[int, list[str]] = {}
+    for obstacle, name in noted:
+        by_obstacle.setdefault(obstacle, []).append(name)
+    for obstacle, names in by_obstacle.items():
+        for name in names[:_MOST_NOTES]:
+            if obstacle in _NOTES:
+                yield _NOTES[obstacle].format(name)
+            elif obstacle in _CAUSES:
+                yield f"{name} {_CAUSES[obstacle]}, so its memory is not in this profile."

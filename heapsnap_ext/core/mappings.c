@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "events.h"
+#include "residency.h"
 #include "store.h"
 #include "table.h"
 
-// A range of more windows than this is measured in only that many, evenly spread.
-enum { WINDOW_PAGES = 4096, MOST_WINDOWS = 256 };
 enum { REST_PER_MEASURING = 50 }; // so measuring takes a fiftieth of the time at most
 
 // All under `lock`, which is taken before the ledger's.
@@ -115,34 +114,20 @@ void mappings_add(struct thread *thread, struct span span, uint32_t stack) {
         account(thread, range.site, span.end - span.start);
 }
 
-static int64_t resident_bytes_of(struct hs_range range) {
-    uint64_t window_bytes = WINDOW_PAGES * page_bytes(), resident_pages = 0;
-    uint64_t stride = (range.end - range.start - 1) / (MOST_WINDOWS * window_bytes) + 1;
-    for (uint64_t start = range.start; start < range.end; start += stride * window_bytes) {
-        uint64_t size_bytes = range.end - start < window_bytes ? range.end - start : window_bytes, count = 0;
-        if (SYSCALL(mincore, start, size_bytes, residency))
-            continue;
-        for (size_t page = 0, page_count = size_bytes / page_bytes(); page < page_count; page++)
+static uint64_t count_resident_pages(void *unused, uint64_t start, uint64_t page_count) {
+    uint64_t count = 0;
+    if (!SYSCALL(mincore, start, page_count * page_bytes(), residency))
+        for (size_t page = 0; page < page_count; page++)
             count += residency[page] & 1;
-        // A window that is only partly in use is more likely the edge of the used part than typical of its stride.
-        resident_pages += count == WINDOW_PAGES ? count * stride : count;
-    }
-    uint64_t size_bytes = resident_pages * page_bytes();
-    return size_bytes < range.end - range.start ? size_bytes : range.end - range.start;
+    return count;
 }
 
 void mappings_measure_all(void) {
     if (session.config.pages_as_heap)
         return;
     int64_t start_ns = clock_ns();
-    for (size_t index = 0; index < store.header->site_count; index++)
-        sites()[index].resident_bytes = 0;
-    for (size_t index = 0; index < store.header->range_count; index++) {
-        struct hs_site *site = &sites()[ranges()[index].site];
-        site->resident_bytes += resident_bytes_of(ranges()[index]);
-        if (site->resident_bytes > site->peak_resident_bytes)
-            site->peak_resident_bytes = site->resident_bytes;
-    }
+    measure_sites(sites(), store.header->site_count, ranges(), store.header->range_count, page_bytes(),
+                  count_resident_pages, NULL);
     next_measuring_ns = start_ns + (clock_ns() - start_ns) * REST_PER_MEASURING;
 }
 
@@ -152,5 +137,10 @@ void mappings_measure_before_removal(struct span span) {
         return;
     const struct hs_site *site = &sites()[ranges()[index].site];
     if (site->reserved_bytes > site->peak_resident_bytes && clock_ns() >= next_measuring_ns)
+        mappings_measure_all();
+}
+
+void mappings_measure_if_due(void) {
+    if (store.header->range_count && clock_ns() >= next_measuring_ns)
         mappings_measure_all();
 }

@@ -18,3 +18,5 @@ bool mappings_overlap(struct span span);
 // Measures the resident memory of the sites that are about to lose the span.
 void mappings_measure_before_removal(struct span span);
 void mappings_measure_all(void);
+// Unless it has just been done. A process may be killed before the supervisor next looks.
+void mappings_measure_if_due(void);

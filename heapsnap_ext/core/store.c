@@ -70,11 +70,16 @@ static bool map_regions(int file) {
 bool store_open(int file) {
     _Static_assert(sizeof(struct hs_header) <= 4096, "the header has one page");
     // The mappings keep this lock until the process exits or execs, which is how readers know that it lives.
-    SYSCALL(flock, file, LOCK_EX);
-    bool opened = map_regions(file);
-    SYSCALL(close, file);
-    if (!opened)
+    long error;
+    do
+        error = SYSCALL(flock, file, LOCK_EX);
+    while (error == -EINTR);
+    bool opened = !error && map_regions(file);
+    if (!opened) {
         store_close();
+        SYSCALL(ftruncate, file, 0); // unlike that of a process that was killed just now
+    }
+    SYSCALL(close, file);
     return opened;
 }
 

@@ -63,6 +63,7 @@ EXPORTED void *mmap(void *wanted, size_t size, int protection, int flags, int fi
         uint32_t stack = is_counted(flags, caller) ? capture_stack(thread, caller) : HS_STACK_NONE;
         if (mappings_lock()) {
             mappings_add(thread, span_of(address, size), stack);
+            mappings_measure_if_due();
             mappings_unlock();
         }
         leave_core();

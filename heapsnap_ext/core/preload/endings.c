@@ -45,10 +45,26 @@ EXPORTED void _exit(int status) {
 
 EXPORTED void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
 
-// Only its parent learns that a signal ended a process.
-static void note_child(pid_t pid, int status) {
-    if (pid <= 0 || !WIFSIGNALED(status) || !enter_core())
+// These two end a process within the C library, where no hook is called.
+EXPORTED void quick_exit(int status) {
+    note_ending(HS_EXITED, status);
+    NEXT(quick_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORTED int daemon(int keeps_folder, int keeps_streams) {
+    note_ending(HS_EXITED, 0);
+    int result = NEXT(daemon)(keeps_folder, keeps_streams);
+    note_ending(HS_NOT_ENDED, 0);
+    return result;
+}
+
+void note_child(pid_t pid, int status) {
+    enum { MOST_CHILDREN = 1 << 18 };
+    static PER_SESSION uint32_t count;
+    if (status < 0 || !WIFSIGNALED(status) || LOAD(count) >= MOST_CHILDREN || !enter_core())
         return;
+    __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED);
     define_record(HS_DEFINE_CHILD, &(struct hs_child_record){clock_ns(), pid, status}, sizeof(struct hs_child_record));
     leave_core();
 }

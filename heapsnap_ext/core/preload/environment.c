@@ -2,23 +2,21 @@
 #include "environment.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "../loader.h"
 #include "../state.h"
+#include "seccomp.h"
 
 #define PRELOAD "LD_PRELOAD="
 #define STATE HS_STATE_VARIABLE "="
 
-char state_folder[STATE_FOLDER_BYTES];
-static const char *library; // as LD_PRELOAD spells it
+static const char *own_library; // as LD_PRELOAD spells it
+static char folders_library[STATE_PATH_BYTES];
 static bool is_forgotten;
 
-// Not getenv, which a shell may replace with one that does not work yet.
-static const char *find_value(char *const *environment, const char *name_and_sign) {
+const char *find_variable(char *const *environment, const char *name_and_sign) {
     const char *value = NULL;
     for (size_t length = strlen(name_and_sign); environment && *environment; environment++)
         if (!strncmp(*environment, name_and_sign, length))
@@ -27,79 +25,93 @@ static const char *find_value(char *const *environment, const char *name_and_sig
 }
 
 bool environment_init(void) {
-    const char *folder = find_value(environ, STATE);
+    const char *folder = find_variable(environ, STATE);
     struct loaded_module own;
     if (!folder || strlen(folder) >= sizeof state_folder || !loader_find((uintptr_t)environment_init, &own))
         return false;
     strcpy(state_folder, folder);
-    library = own.name;
+    own_library = own.name;
+    state_path(folders_library, LIBRARY_NAME);
     return true;
-}
-
-char *state_path(char path[STATE_PATH_BYTES], const char *name) {
-    append_text(append_text(append_text(path, state_folder), "/"), name);
-    return path;
 }
 
 void environment_forget(void) { is_forgotten = true; }
 
+static bool can_read(const char *path) { return !SYSCALL(faccessat, AT_FDCWD, path, R_OK); }
+
 // The run may be over, or the process may have changed its user or its root.
-static bool child_can_be_recorded(void) {
+static int choose_library(const char *program, const char *preloads) {
     char path[STATE_PATH_BYTES];
-    return !is_forgotten && !SYSCALL(faccessat, AT_FDCWD, state_path(path, HS_CONFIG_FILE), R_OK) &&
-           !SYSCALL(faccessat, AT_FDCWD, library, R_OK);
+    if (is_forgotten || !can_read(state_path(path, HS_CONFIG_FILE)))
+        return WITHOUT_LIBRARY;
+    enum obstacle obstacle = !seccomp_allows_new_session() ? OBSTACLE_SECCOMP
+                             : program                     ? obstacle_of_program(program, preloads)
+                                                           : OBSTACLE_NONE;
+    // A static program, such as gosu, changes its user unseen.
+    if (obstacle == OBSTACLE_STATIC)
+        folder_admit_other_users();
+    bool has_own = can_read(own_library);
+    bool takes_folders = (!has_own || obstacle == OBSTACLE_STATIC) && can_read(folders_library);
+    if (!has_own && !takes_folders)
+        obstacle = OBSTACLE_OUT_OF_REACH;
+    if (obstacle)
+        folder_note_obstacle(obstacle, program);
+    return forbids_preloading(obstacle) ? WITHOUT_LIBRARY : takes_folders ? WITH_FOLDERS_LIBRARY : WITH_OWN_LIBRARY;
 }
 
-// Where the library stands in a list that spaces or colons divide, or NULL.
-static const char *find_library(const char *list) {
-    for (size_t length; list && *list; list += length + !!list[length])
-        if ((length = strcspn(list, " :")) == strlen(library) && !strncmp(list, library, length))
-            return list;
-    return NULL;
+static const char *library_of(struct inheritance plan) {
+    return plan.library == WITH_OWN_LIBRARY ? own_library : plan.library ? folders_library : NULL;
 }
 
-size_t environment_room_bytes(char *const *environment) {
-    if (!*state_folder)
-        return 0;
-    const char *list = find_value(environment, PRELOAD), *folder = find_value(environment, STATE);
+// Spaces or colons divide the list.
+static size_t entry_length(const char *list) { return strcspn(list, " :"); }
+
+static bool is_the_core(const char *entry) {
+    size_t length = entry_length(entry), name_length = strlen(LIBRARY_NAME);
+    return length >= name_length && !strncmp(entry + length - name_length, LIBRARY_NAME, name_length);
+}
+
+struct inheritance plan_inheritance(const char *path, char *const *environment) {
+    struct inheritance plan = {.environment = environment};
+    const char *list = find_variable(environment, PRELOAD), *folder = find_variable(environment, STATE);
     // Another folder belongs to a `heapsnap run` that this process is.
-    if (folder && strcmp(folder, state_folder))
-        return 0;
-    if (child_can_be_recorded() ? folder && find_library(list) == list && list : !folder && !find_library(list))
-        return 0;
+    if (!*state_folder || (folder && strcmp(folder, state_folder)))
+        return plan;
+    plan.library = choose_library(path, list);
+    const char *library = library_of(plan);
+    if (library ? folder && list && entry_length(list) == strlen(library) && !strncmp(list, library, strlen(library))
+                : !folder && !(list && strstr(list, LIBRARY_NAME)))
+        return plan;
     size_t count = 3;
     for (char *const *entry = environment; entry && *entry; entry++)
         count++;
-    return count * sizeof(char *) + sizeof PRELOAD + strlen(library) + 1 + (list ? strlen(list) : 0) + sizeof STATE +
-           strlen(state_folder);
+    plan.room_bytes = count * sizeof(char *) + sizeof PRELOAD + (library ? strlen(library) : 0) + 1 +
+                      (list ? strlen(list) : 0) + sizeof STATE + strlen(state_folder);
+    return plan;
 }
 
 // The library goes first, so that it stands in front of an allocator that the program preloads.
-static char *append_preloads(char *text, const char *list, bool with_library) {
-    const char *own = find_library(list), *after = own ? own + strlen(library) : list;
-    char *start = text = append_text(text, PRELOAD);
-    if (with_library)
-        text = append_text(append_text(text, library), ":");
-    if (own)
-        text = mempcpy(text, list, own - list);
-    text = append_text(text, after + (own && *after));
-    if (text > start && strchr(" :", text[-1]))
-        *--text = 0;
+static char *append_preloads(char *text, const char *library, const char *list) {
+    char *start = append_text(text, PRELOAD);
+    text = append_text(start, library ? library : "");
+    for (size_t length; list && *list; list += length + !!list[length])
+        if ((length = entry_length(list)) && !is_the_core(list))
+            text = mempcpy(text > start ? append_text(text, ":") : text, list, length);
+    *text = 0;
     return text;
 }
 
-char **environment_for_child(char *const *environment, void *room) {
-    const char *list = find_value(environment, PRELOAD);
+char **environment_for_child(struct inheritance plan, void *room) {
     char **copy = room;
-    for (char *const *entry = environment; entry && *entry; entry++)
+    for (char *const *entry = plan.environment; entry && *entry; entry++)
         if (strncmp(*entry, PRELOAD, strlen(PRELOAD)) && strncmp(*entry, STATE, strlen(STATE)))
             *copy++ = *entry;
-    bool is_recorded = child_can_be_recorded();
-    char *preloads = (char *)(copy + 3), *folder = append_preloads(preloads, list ? list : "", is_recorded) + 1;
+    char *preloads = (char *)(copy + 3);
+    char *folder = append_preloads(preloads, library_of(plan), find_variable(plan.environment, PRELOAD)) + 1;
     append_text(append_text(folder, STATE), state_folder);
     if (strcmp(preloads, PRELOAD))
         *copy++ = preloads;
-    if (is_recorded)
+    if (plan.library)
         *copy++ = folder;
     *copy = NULL;
     return room;

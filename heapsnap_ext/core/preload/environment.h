@@ -2,20 +2,23 @@
 #pragma once
 
 #include "../system.h"
+#include "folder.h"
 
-// Empty if heapsnap did not start this process. Set once, before the first session.
-extern char state_folder[];
-
+// Unlike getenv, which a shell may replace with one that does not work yet.
+const char *find_variable(char *const *environment, const char *name_and_sign);
 // Reads the variables. False if they are absent.
 bool environment_init(void);
-// Removes them, so that this process's descendants are left alone.
+// From now on they are taken out, so that this process's descendants are left alone.
 void environment_forget(void);
 
-// The bytes that `environment_for_child` needs; 0 if the environment is right as it is. Neither function allocates.
-size_t environment_room_bytes(char *const *environment);
-// A copy with the variables put back or, if the child could not use them, taken out.
-char **environment_for_child(char *const *environment, void *room);
+// What a program that is about to start must get.
+struct inheritance {
+    char *const *environment; // as the caller gave it
+    enum { WITHOUT_LIBRARY, WITH_OWN_LIBRARY, WITH_FOLDERS_LIBRARY } library;
+    size_t room_bytes; // for the copy; 0 if the environment is right as it is
+};
 
-// The path of a file in the state folder.
-enum { STATE_FOLDER_BYTES = 512, STATE_PATH_BYTES = STATE_FOLDER_BYTES + 64 };
-char *state_path(char path[STATE_PATH_BYTES], const char *name);
+// Neither allocates. `path` is the program's file, or NULL if there is none.
+struct inheritance plan_inheritance(const char *path, char *const *environment);
+// A copy with the variables put back or, if the child could not use them, taken out.
+char **environment_for_child(struct inheritance plan, void *room);

@@ -5,10 +5,9 @@
 
 #include <alloca.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,45 +22,59 @@ static __typeof__(&fexecve) next_fexecve(void) { return NEXT(fexecve); }
 void exec_hooks_init(void) { next_execve(), next_execvpe(), next_fexecve(); }
 
 // The copy lives until the function that uses this returns.
-#define FOR_CHILD(environment)                                                                                         \
+#define FOR_CHILD(planned)                                                                                             \
     ({                                                                                                                 \
-        size_t room_bytes = environment_room_bytes(environment);                                                       \
-        room_bytes ? environment_for_child(environment, alloca(room_bytes)) : (char **)(environment);                  \
+        struct inheritance plan = planned;                                                                             \
+        plan.room_bytes ? environment_for_child(plan, alloca(plan.room_bytes)) : (char **)plan.environment;            \
     })
 
-// Lets the supervisor name the programs that never loaded the core. Each ends with a zero byte.
-static void log_exec(const char *program) {
-    char path[STATE_PATH_BYTES];
-    if (!*state_folder || !is_readable((uintptr_t)program))
-        return;
-    long file = SYSCALL(openat, AT_FDCWD, state_path(path, HS_EXECS_FILE), O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (file < 0)
-        return;
-    if (file_size_limit_bytes() == UINT64_MAX)
-        SYSCALL(write, file, program, strlen(program) + 1);
-    SYSCALL(close, file);
+// A shell tries each folder on the PATH in turn.
+static bool is_executable(const char *path) { return !SYSCALL(faccessat, AT_FDCWD, path, X_OK); }
+
+static struct inheritance plan_for_path(const char *path, char *const *environment) {
+    return plan_inheritance(is_executable(path) ? path : NULL, environment);
 }
 
-static void before_exec(const char *program) {
-    // A shell tries each folder on the PATH in turn.
-    if (program && (!strchr(program, '/') || !SYSCALL(faccessat, AT_FDCWD, program, X_OK)))
-        log_exec(program);
-    note_ending(HS_EXECED, 0);
+// Looks where execvp will.
+static struct inheritance plan_for_name(const char *name, char *const *environment) {
+    if (strchr(name, '/') || !*state_folder)
+        return plan_for_path(name, environment);
+    const char *folders = find_variable(environ, "PATH=");
+    for (const char *folder = folders ? folders : "/bin:/usr/bin", *end;; folder = end + 1) {
+        size_t length = (end = strchrnul(folder, ':')) - folder;
+        if (length + strlen(name) < PATH_MAX) {
+            char path[length + strlen(name) + 2];
+            append_text(append_text(mempcpy(path, folder, length), length ? "/" : ""), name);
+            if (is_executable(path))
+                return plan_inheritance(path, environment);
+        }
+        if (!*end)
+            return plan_inheritance(NULL, environment);
+    }
 }
 
-static int after_failed_exec(int result) {
-    note_ending(HS_NOT_ENDED, 0);
-    return result;
+static struct inheritance plan_for_file(int file, const char *within, char *const *environment) {
+    if (file < 0 || *within == '/' || strlen(within) > NAME_MAX)
+        return plan_for_path(within, environment);
+    char path[NAME_MAX + 32];
+    append_text(append_text(append_number(append_text(path, "/proc/self/fd/"), file), *within ? "/" : ""), within);
+    return plan_for_path(path, environment);
 }
 
-static int exec_path(const char *path, char *const *arguments, char *const *environment) {
-    before_exec(path);
-    return after_failed_exec(next_execve()(path, arguments, FOR_CHILD(environment)));
+#define EXEC(call)                                                                                                     \
+    ({                                                                                                                 \
+        note_ending(HS_EXECED, 0);                                                                                     \
+        int result = call;                                                                                             \
+        note_ending(HS_NOT_ENDED, 0);                                                                                  \
+        result;                                                                                                        \
+    })
+
+int exec_path(const char *path, char *const *arguments, char *const *environment) {
+    return EXEC(next_execve()(path, arguments, FOR_CHILD(plan_for_path(path, environment))));
 }
 
 static int exec_searching(const char *name, char *const *arguments, char *const *environment) {
-    before_exec(name);
-    return after_failed_exec(next_execvpe()(name, arguments, FOR_CHILD(environment)));
+    return EXEC(next_execvpe()(name, arguments, FOR_CHILD(plan_for_name(name, environment))));
 }
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[]) {
@@ -76,13 +89,12 @@ EXPORTED int execv(const char *path, char *const arguments[]) { return exec_path
 EXPORTED int execvp(const char *name, char *const arguments[]) { return exec_searching(name, arguments, environ); }
 
 EXPORTED int fexecve(int file, char *const arguments[], char *const environment[]) {
-    before_exec(NULL);
-    return after_failed_exec(next_fexecve()(file, arguments, FOR_CHILD(environment)));
+    return EXEC(next_fexecve()(file, arguments, FOR_CHILD(plan_for_file(file, "", environment))));
 }
 
 EXPORTED int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags) {
-    before_exec(NULL);
-    return after_failed_exec(syscall(SYS_execveat, folder, path, arguments, FOR_CHILD(environment), flags));
+    char **inherited = FOR_CHILD(plan_for_file(folder, path, environment));
+    return EXEC(syscall(SYS_execveat, folder, path, arguments, inherited, flags));
 }
 
 static int exec_list(__typeof__(&exec_path) exec, const char *path, const char *first, va_list rest,
@@ -113,32 +125,11 @@ EXEC_LIST(execl, exec_path, false)
 EXEC_LIST(execle, exec_path, true)
 EXEC_LIST(execlp, exec_searching, false)
 
-#define SPAWN(name)                                                                                                    \
+#define SPAWN(name, plan_for)                                                                                          \
     EXPORTED int name(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,                      \
                       const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[]) {       \
-        int error = NEXT(name)(pid, program, actions, attributes, arguments, FOR_CHILD(environment));                  \
-        if (!error)                                                                                                    \
-            log_exec(program);                                                                                         \
-        return error;                                                                                                  \
+        return NEXT(name)(pid, program, actions, attributes, arguments, FOR_CHILD(plan_for(program, environment)));    \
     }
 
-SPAWN(posix_spawn)
-SPAWN(posix_spawnp)
-
-// These two take no environment, so the process's own stands in for as long as they run.
-#define WITH_CHILD_ENVIRONMENT(call)                                                                                   \
-    ({                                                                                                                 \
-        char **own = environ, **lent = FOR_CHILD(own);                                                                 \
-        if (lent != own)                                                                                               \
-            environ = lent;                                                                                            \
-        __auto_type result = call;                                                                                     \
-        if (lent != own && environ == lent)                                                                            \
-            environ = own;                                                                                             \
-        result;                                                                                                        \
-    })
-
-EXPORTED int system(const char *command) { return WITH_CHILD_ENVIRONMENT(NEXT(system)(command)); }
-
-EXPORTED FILE *popen(const char *command, const char *mode) {
-    return WITH_CHILD_ENVIRONMENT(NEXT(popen)(command, mode));
-}
+SPAWN(posix_spawn, plan_for_path)
+SPAWN(posix_spawnp, plan_for_name)

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 #include "../hooks/new.h"
 #include "../session.h"
@@ -28,23 +29,49 @@ static bool is_wanted(const struct hs_config *config, bool is_new_executable) {
     return config->trace_children && !(is_new_executable && is_skipped(config));
 }
 
+static int create_state_file(struct hs_config *config, bool is_new_executable) {
+    char path[STATE_PATH_BYTES], name[64];
+    struct hs_config found;
+    int file = SYSCALL(openat, AT_FDCWD, state_path(path, HS_CONFIG_FILE), O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return file;
+    long size_bytes = SYSCALL(read, file, &found, sizeof found);
+    SYSCALL(close, file);
+    if (size_bytes != sizeof found || found.magic != HS_MAGIC || !is_wanted(&found, is_new_executable))
+        return -ENOENT;
+    *config = found;
+    append_text(append_number(append_text(append_number(name, SYSCALL(getpid)), "-"), clock_ns()), ".state");
+    file = SYSCALL(openat, AT_FDCWD, state_path(path, name), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    SYSCALL(fchmod, file, 0600); // whatever the umask
+    return file;
+}
+
+// A forked child may have inherited as many descriptors as its soft limit allows.
+static int create_past_soft_limit(struct hs_config *config, bool is_new_executable) {
+    struct rlimit limit;
+    if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit))
+        return -EMFILE;
+    SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &((struct rlimit){limit.rlim_max, limit.rlim_max}));
+    int file = create_state_file(config, is_new_executable);
+    SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &limit);
+    return file;
+}
+
 int host_open_state(struct hs_config *config) {
     static bool has_run, is_left_alone; // a forked child inherits them
     bool is_new_executable = !has_run;
     has_run = true;
-    char path[STATE_PATH_BYTES], name[64];
-    struct hs_config found;
-    if (is_left_alone || (is_new_executable && !environment_init()) ||
-        read_file(state_path(path, HS_CONFIG_FILE), &found, sizeof found) != sizeof found || found.magic != HS_MAGIC ||
-        !is_wanted(&found, is_new_executable)) {
+    int file = -ENOENT;
+    if (!is_left_alone && (!is_new_executable || environment_init()))
+        file = create_state_file(config, is_new_executable);
+    if (file == -EMFILE)
+        file = create_past_soft_limit(config, is_new_executable);
+    if (file == -ENOENT) {
         is_left_alone = true;
         environment_forget();
-        return -1;
+    } else if (file < 0) {
+        folder_note_obstacle(OBSTACLE_NO_FILES, program_invocation_short_name);
     }
-    *config = found;
-    append_text(append_number(append_text(append_number(name, SYSCALL(getpid)), "-"), clock_ns()), ".state");
-    int file = SYSCALL(openat, AT_FDCWD, state_path(path, name), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    SYSCALL(fchmod, file, 0600); // whatever the umask
     return file;
 }
 
