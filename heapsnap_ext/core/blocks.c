@@ -14,15 +14,18 @@ unsigned malloc_granule_bits = GRANULE_BITS;
 PER_SESSION struct table shadow_leaves; // written under `lock`
 
 // The filter outlives sessions, as a sampling hook reads it without joining one.
-uint8_t hashed_filter[1 << FILTER_BITS];
+uint64_t hashed_filter[(1 << FILTER_BITS) / 64];
+static uint8_t filter_counts[1 << FILTER_BITS];
 static bool filter_is_used;
 
 static PER_SESSION struct lock lock;
 static PER_SESSION struct table hashed_blocks; // read and written under `lock`
 
 void blocks_clear_filter(void) {
-    if (filter_is_used)
+    if (filter_is_used) {
         memset(hashed_filter, 0, sizeof hashed_filter);
+        memset(filter_counts, 0, sizeof filter_counts);
+    }
     filter_is_used = false;
 }
 
@@ -90,10 +93,12 @@ static uint64_t hashed_key(enum domain domain, uintptr_t address) { return addre
 
 // A count that reaches its highest value stays there.
 static void adjust_filter(uintptr_t address, int change) {
-    uint8_t *count = filter_count(address);
+    size_t index = filter_index(address);
+    uint64_t *word = &hashed_filter[index / 64], bit = 1ULL << index % 64;
     filter_is_used = true;
-    if (*count != UINT8_MAX)
-        STORE(*count, *count + change);
+    if (filter_counts[index] != UINT8_MAX)
+        filter_counts[index] += change;
+    STORE(*word, filter_counts[index] ? *word | bit : *word & ~bit);
 }
 
 static struct block remove_hashed(enum domain domain, uintptr_t address) {

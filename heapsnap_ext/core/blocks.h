@@ -23,8 +23,8 @@ enum { SLOT_CONTINUED = SIZE_MASK, SLOT_CONTINUATION = SIZE_MASK - 1 };
 enum { LEAF_BITS = 19, GRANULE_BITS = 4, HASHED_FROM_BYTES = 128 << 10, FILTER_BITS = 17 };
 
 extern struct table shadow_leaves;
-extern unsigned malloc_granule_bits;            // no two of malloc's blocks start within one granule
-extern uint8_t hashed_filter[1 << FILTER_BITS]; // counts hashed blocks, so that most frees need no lock
+extern unsigned malloc_granule_bits; // no two of malloc's blocks start within one granule
+extern uint64_t hashed_filter[(1 << FILTER_BITS) / 64]; // marks hashed blocks, so that most frees need no lock
 
 HOT unsigned granule_bits(enum domain domain) { return domain == DOMAIN_MALLOC ? malloc_granule_bits : GRANULE_BITS; }
 
@@ -59,10 +59,14 @@ HOT uint32_t *find_recent_slot(struct recent_leaf leaves[RECENT_LEAVES], enum do
     return slot_in(recent->leaf, domain, address);
 }
 
-HOT uint8_t *filter_count(uintptr_t address) {
-    return &hashed_filter[address * 0x9e3779b97f4a7c15 >> (64 - FILTER_BITS)];
+// Neighbours share a cache line, as they do in the heap.
+HOT size_t filter_index(uintptr_t address) {
+    return (address >> GRANULE_BITS ^ address >> (GRANULE_BITS + FILTER_BITS)) % (1 << FILTER_BITS);
 }
-HOT bool may_be_hashed(uintptr_t address) { return LOAD(*filter_count(address)); }
+
+HOT bool may_be_hashed(uintptr_t address) {
+    return LOAD(hashed_filter[filter_index(address) / 64]) >> filter_index(address) % 64 & 1;
+}
 
 // Handles the common case: a small block whose slot exists and is empty.
 HOT bool blocks_put_quickly(uint32_t *slot, uint32_t stack, uint64_t size_bytes) {
