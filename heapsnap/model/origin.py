@@ -33,6 +33,8 @@ _ENTRY_FUNCTIONS = _words(
 _ALLOCATOR_FUNCTIONS = _words(
     "malloc calloc realloc reallocarray posix_memalign aligned_alloc memalign strdup strndup __strdup __strndup mmap"
     " xmalloc xcalloc xrealloc xreallocarray xzalloc xstrdup xstrndup xmemdup zmalloc zcalloc zrealloc"
+    " __mmap __mmap64 mmap64 brk __brk sbrk __sbrk __glibc_morecore __default_morecore"
+    " sysmalloc sysmalloc_mmap _int_malloc _int_realloc tcache_init alloc_new_heap new_heap"
     " __rust_alloc __rust_alloc_zeroed __rust_realloc __rdl_alloc __rdl_alloc_zeroed __rdl_realloc"
 )
 _WORKER_STARTERS = tuple(f"/multiprocessing/{name}.py" for name in ("spawn", "forkserver", "resource_tracker"))

@@ -51,8 +51,8 @@ def headline(profile: Profile, process: Process, style: Style) -> str:
     is_whole_run = process not in profile.processes
     first, last = (profile.processes[0], last_image(profile.processes)) if is_whole_run else (process, process)
     outcome = ending_text(last.ending)
-    if outcome and last.end.elapsed_ns is not None:
-        outcome += f" after {format_duration(last.end.elapsed_ns - first.start_ns)}"
+    if last.end.elapsed_ns is not None:
+        outcome = f"{outcome or 'ended'} after {format_duration(last.end.elapsed_ns - first.start_ns)}"
     outcome = fit(outcome, style.width - 12)
     command = command_text(first, style.width - (len(outcome) + 2 if outcome else 0))
     if not outcome:
