@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from dataclasses import replace
+from io import FileIO
 from typing import TYPE_CHECKING, NamedTuple
 
 from heapsnap.errors import HeapsnapError
@@ -24,34 +24,36 @@ if TYPE_CHECKING:
 class _Names:
     """The session's definitions, which get their frames as late as possible. Snapshots keep it alive."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._lock = threading.RLock()
+    def __init__(self, settings: Settings, file: FileIO) -> None:
+        self._settings, self._file = settings, file
         self._waiting: list[bytearray] = []
         self._fetched_bytes = 0
         self._reading: tuple[FrameReader, Definitions, TableCopier] | None = None
 
-    def fetch(self, file: int) -> None:
-        with self._lock:
-            if data := state_file.read_definitions(file, self._fetched_bytes):
-                self._waiting.append(data)
-                self._fetched_bytes += len(data)
+    def fetch(self) -> None:
+        """Under the session's lock. It must come once more before the file is closed."""
+        if not self._file.closed and (data := state_file.read_definitions(self._file.fileno(), self._fetched_bytes)):
+            self._waiting.append(data)
+            self._fetched_bytes += len(data)
 
     def read(self) -> tuple[FrameReader, Definitions, StackTable]:
-        with self._lock:
+        with shared.lock:
             if self._reading is None:
                 from heapsnap.record.frames import FrameReader
 
                 reader = FrameReader(self._settings)
                 self._reading = reader, reader.new_definitions(), TableCopier(reader.builder.table)
             reader, known, copier = self._reading
+            self.fetch()
             while self._waiting:
                 known.feed(self._waiting.pop(0))
             return reader, known, copier.copy()
 
     def name(self, usage: Usage) -> tuple[StackTable, Usage]:
-        with self._lock:
+        with shared.lock:
             _, known, stacks = self.read()
+            if usage.stack_limit > len(known.nodes):
+                raise HeapsnapError("This snapshot belongs to the parent process; use it there, or before the fork.")
             return stacks, usage.regroup(known.nodes)
 
 
@@ -63,14 +65,14 @@ class _Capture(NamedTuple):
 class HooksEngine:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._names = _Names(settings)
         self._started_unix_ns = time.time_ns()
         self._final: _Capture | None = None
         self._final_profile: Profile | None = None
         with shared.changing():
             if shared.tracer:
                 raise HeapsnapError("Another tracer is already running in this process; stop it, or share it.")
-            self._file = shared.begin(settings, counts_only=False).fileno()
+            self._file = shared.begin(settings, counts_only=False)
+            self._names = _Names(settings, self._file)
             shared.tracer = self
 
     @property
@@ -80,7 +82,6 @@ class HooksEngine:
     def snapshot(self, label: str) -> Snapshot:
         with shared.lock:
             look = self._look(encode_label(label), wants_usage=True)
-            self._names.fetch(self._file)
         amounts = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "mapped_bytes", "rss_bytes")
         totals = {name: getattr(look, name) for name in amounts}
         return DeferredSnapshot.of(look.usage, self._names.name, label=label, **totals)
@@ -129,8 +130,8 @@ class HooksEngine:
     def _capture(self) -> _Capture:
         with new_file() as copy:
             look = embedded_core.look(copy_file=copy.fileno())
-            state = state_file.copy_state(copy.fileno() if look else self._file, False)
-        self._names.fetch(self._file)
+            state = state_file.copy_state((copy if look else self._file).fileno(), False)
+        self._names.fetch()
         return _Capture(state, look)
 
     def _read(self, state: StateCopy) -> Profile:
