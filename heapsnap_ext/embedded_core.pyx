@@ -16,23 +16,21 @@ cdef extern from "embedded/tracing.h":
     enum:
         TRACING_STARTED, TRACING_UNKNOWN_PYTHON, TRACING_NO_ROOM, TRACING_NOT_PATCHED
 
-    struct tracing_row:
-        uint32_t stack
-        hs.hs_amount live
-
     struct tracing_look:
         hs.hs_totals totals, peak
         hs.hs_readings readings
         hs.hs_amount live, allocated
         int64_t start_ns
         bint is_copied
-        tracing_row *rows
         size_t row_count
 
     struct tracing_wishes:
         const char *label
         size_t label_bytes
-        bint rows
+        uint32_t *stacks
+        long long *sizes
+        long long *counts
+        size_t row_limit
         int copy_file
 
     int tracing_start(const hs.hs_config *config, int file, bint counts_only)
@@ -40,11 +38,12 @@ cdef extern from "embedded/tracing.h":
     void tracing_stop_walking_stacks()
     void tracing_pause_thread(int step) noexcept nogil
     bint tracing_take_look(tracing_look *look, const tracing_wishes *wishes)
-    void tracing_release_rows(tracing_look *look)
+    uint32_t tracing_stack_count()
     bint tracing_reset_peak()
 
 STARTED, UNKNOWN_PYTHON = TRACING_STARTED, TRACING_UNKNOWN_PYTHON
 NO_ROOM, NOT_PATCHED = TRACING_NO_ROOM, TRACING_NOT_PATCHED
+cdef size_t SPARE_ROWS = 1024  # threads without the GIL go on making stacks
 set_pause_function(tracing_pause_thread)
 
 
@@ -77,17 +76,26 @@ cdef class Look:
 def look(bytes label=None, bint wants_usage=False, int copy_file=-1):
     cdef tracing_look seen
     cdef Look result = Look()
-    cdef tracing_wishes wishes = tracing_wishes(NULL, 0, wants_usage, copy_file)
+    cdef tracing_wishes wishes = tracing_wishes(NULL, 0, NULL, NULL, NULL, 0, copy_file)
+    cdef array.array stacks = array.array("I"), sizes = array.array("q"), counts = array.array("q")
     if label:
         wishes.label, wishes.label_bytes = label, len(label)
-    if not tracing_take_look(&seen, &wishes):
-        return None
-    try:
-        if copy_file >= 0 and not seen.is_copied:
-            raise MemoryError
-        result.usage = usage_of(&seen) if wants_usage else None
-    finally:
-        tracing_release_rows(&seen)
+    while True:
+        if wants_usage:
+            wishes.row_limit = tracing_stack_count() + SPARE_ROWS
+            resize((stacks, sizes, counts), wishes.row_limit)
+            wishes.stacks, wishes.sizes = stacks.data.as_uints, sizes.data.as_longlongs
+            wishes.counts = counts.data.as_longlongs
+        if not tracing_take_look(&seen, &wishes):
+            return None
+        if not wants_usage or seen.row_count <= wishes.row_limit:
+            break
+        wishes.label = NULL  # it has been taken
+    if copy_file >= 0 and not seen.is_copied:
+        raise MemoryError
+    if wants_usage:
+        resize((stacks, sizes, counts), seen.row_count)
+        result.usage = Usage(stacks, sizes, counts)
     result.time, result.elapsed_ns = seen.totals.time, seen.readings.clock_ns - seen.start_ns
     result.heap_bytes, result.extra_bytes = seen.totals.heap_bytes, seen.totals.extra_bytes
     result.mapped_bytes, result.rss_bytes = seen.readings.mapped_bytes, seen.readings.rss_bytes
@@ -96,14 +104,6 @@ def look(bytes label=None, bint wants_usage=False, int copy_file=-1):
     return result
 
 
-cdef object usage_of(const tracing_look *seen):
-    if not seen.rows:
-        raise MemoryError
-    cdef array.array stacks = array.clone(array.array("I"), seen.row_count, False)
-    cdef array.array sizes = array.clone(array.array("q"), seen.row_count, False)
-    cdef array.array counts = array.clone(sizes, seen.row_count, False)
-    for row in range(seen.row_count):
-        stacks.data.as_uints[row] = seen.rows[row].stack
-        sizes.data.as_longlongs[row] = seen.rows[row].live.size_bytes
-        counts.data.as_longlongs[row] = seen.rows[row].live.blocks
-    return Usage(stacks, sizes, counts)
+cdef resize(tuple columns, size_t rows):
+    for column in columns:
+        array.resize(column, rows)

@@ -32,4 +32,4 @@ def sum_traces(list traces not None, stack_of):
         if recent_rows[slot]:
             sizes.data.as_longlongs[recent_rows[slot] - 1] += <long long>size_bytes
             counts.data.as_longlongs[recent_rows[slot] - 1] += 1
-    return Usage.sum(Usage(stacks, sizes, counts).split([rows]))
+    return Usage.sum([Usage(stacks[:rows], sizes[:rows], counts[:rows])])

@@ -19,14 +19,8 @@ def record(tmp_path, *arguments):
 
 
 def by_function(snapshot):
-    """heapsnap.h's own functions are inlined, so each place is told by the innermost frame of the program's."""
-    sums = {}
-    for each in snapshot.statistics("traceback"):
-        name = next(frame.function for frame in reversed(each.traceback) if not frame.file.endswith("heapsnap.h"))
-        size, count = sums.get(name, (0, 0))
-        sums[name] = size + each.size, count + each.count
-    assert sum(size for size, _ in sums.values()) == snapshot.heap_bytes
-    return sums
+    assert snapshot.usage.total_bytes == snapshot.heap_bytes
+    return {each.function: (each.size, each.count) for each in snapshot.statistics("function")}
 
 
 @pytest.fixture(scope="module")

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 from io import FileIO
 from typing import TYPE_CHECKING, NamedTuple
 
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Profile, Snapshot, StackTable, Usage
-from heapsnap.record.deferred import DeferredSnapshot, TableCopier
 from heapsnap.record.labels import encode_label
 from heapsnap.record.own_session import LOST, new_file, shared
 from heapsnap.record.settings import Settings
 from heapsnap_ext import embedded_core, state_file
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the model takes longer to import than a start and a stop do
+    from heapsnap.model import Profile, Snapshot, StackTable, Usage
+    from heapsnap.record.deferred import TableCopier
     from heapsnap.record.frames import FrameReader
     from heapsnap_ext.definitions import Definitions
     from heapsnap_ext.state_file import StateCopy
@@ -39,6 +38,7 @@ class _Names:
     def read(self) -> tuple[FrameReader, Definitions, StackTable]:
         with shared.lock:
             if self._reading is None:
+                from heapsnap.record.deferred import TableCopier
                 from heapsnap.record.frames import FrameReader
 
                 reader = FrameReader(self._settings)
@@ -80,6 +80,8 @@ class HooksEngine:
         return shared.tracer is self
 
     def snapshot(self, label: str) -> Snapshot:
+        from heapsnap.record.deferred import DeferredSnapshot
+
         with shared.lock:
             look = self._look(encode_label(label), wants_usage=True)
         amounts = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "mapped_bytes", "rss_bytes")
@@ -135,6 +137,8 @@ class HooksEngine:
         return _Capture(state, look)
 
     def _read(self, state: StateCopy) -> Profile:
+        from dataclasses import replace
+
         from heapsnap.record.image import read_process
         from heapsnap.record.own_profile import own_profile
 

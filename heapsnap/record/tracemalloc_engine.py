@@ -73,8 +73,9 @@ class TracemallocEngine:
                 return
             self._stopping.set()
             labels.listeners.remove(self.snapshot)
-            if tracemalloc.is_tracing():
+            try:
                 self._end = self._look()
+            finally:
                 tracemalloc.stop()
         self._sampler.join()
 
@@ -134,7 +135,7 @@ class TracemallocEngine:
             began = time.monotonic()
             with self._lock:
                 if tracemalloc.get_traced_memory()[0] - own_bytes > self._peak.heap_bytes * _NEW_PEAK_FACTOR:
-                    heap_bytes = self._look().heap_bytes if self.is_tracing else 0
+                    heap_bytes = self._latest().heap_bytes
                     own_bytes = max(tracemalloc.get_traced_memory()[0] - heap_bytes, 0)
             rest_seconds = max(_LOOK_SECONDS, _REST_FACTOR * (time.monotonic() - began))
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal, Protocol, Self
+from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Profile, Snapshot
 from heapsnap.record.hooks_engine import HooksEngine
 from heapsnap.record.labels import decode_label, encode_label
 from heapsnap.record.settings import MAX_DEPTH, Settings
 from heapsnap_ext.unrecorded import unrecorded
+
+if TYPE_CHECKING:
+    from heapsnap.model import Profile, Snapshot
 
 EngineName = Literal["hooks", "tracemalloc"]
 DEFAULT_DEPTH = Settings().depth

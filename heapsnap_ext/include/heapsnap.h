@@ -52,38 +52,40 @@ extern heapsnap_handler_ heapsnap_annotate __attribute__((weak, visibility("defa
 #endif
 
 #define HEAPSNAP_SEND_(request, first, second, size_bytes)                                                             \
-    heapsnap_handler_ *handler;                                                                                        \
-    HEAPSNAP_FIND_(handler);                                                                                           \
-    if (handler) {                                                                                                     \
-        handler(request, first, second, size_bytes);                                                                   \
-        __asm__ __volatile__(""); /* not a tail call, which would hide the caller */                                   \
-    }
+    do {                                                                                                               \
+        const void *heapsnap_first_ = (first), *heapsnap_second_ = (second);                                           \
+        size_t heapsnap_size_ = (size_bytes);                                                                          \
+        heapsnap_handler_ *heapsnap_found_;                                                                            \
+        HEAPSNAP_FIND_(heapsnap_found_);                                                                               \
+        if (heapsnap_found_) {                                                                                         \
+            heapsnap_found_(request, heapsnap_first_, heapsnap_second_, heapsnap_size_);                               \
+            __asm__ __volatile__(""); /* not a tail call, which would hide the caller */                               \
+        }                                                                                                              \
+    } while (0)
 
 #else
-#define HEAPSNAP_SEND_(request, first, second, size_bytes) (void)(first), (void)(second), (void)(size_bytes);
+#define HEAPSNAP_SEND_(request, first, second, size_bytes) ((void)(first), (void)(second), (void)(size_bytes))
 #endif
 
 /* Puts a snapshot with this name into the profile. It is never thinned out. */
-HEAPSNAP_INLINE_ void heapsnap_snapshot(const char *label) { HEAPSNAP_SEND_(HEAPSNAP_SNAPSHOT_, label, label, 0) }
+HEAPSNAP_INLINE_ void heapsnap_snapshot(const char *label) { HEAPSNAP_SEND_(HEAPSNAP_SNAPSHOT_, label, label, 0); }
 
 /* While paused, no thread's new blocks are recorded; frees of recorded blocks still are. Pauses nest. */
-HEAPSNAP_INLINE_ void heapsnap_pause(void) { HEAPSNAP_SEND_(HEAPSNAP_PAUSE_, "", "", 0) }
-HEAPSNAP_INLINE_ void heapsnap_resume(void) { HEAPSNAP_SEND_(HEAPSNAP_RESUME_, "", "", 0) }
+HEAPSNAP_INLINE_ void heapsnap_pause(void) { HEAPSNAP_SEND_(HEAPSNAP_PAUSE_, "", "", 0); }
+HEAPSNAP_INLINE_ void heapsnap_resume(void) { HEAPSNAP_SEND_(HEAPSNAP_RESUME_, "", "", 0); }
 
 /* Reports a block that an allocator of the program's own has handed out. `pool` is any address that names its pool.
  *
- * If the block lies within a block from malloc or new, pass that one's address as `pool`. The bytes then move from
- * the stack that allocated the pool to the caller's, and do not count twice. Other blocks add to the heap. */
-HEAPSNAP_INLINE_ void heapsnap_pool_alloc(const void *pool, const void *block, size_t size_bytes) {
-    HEAPSNAP_SEND_(HEAPSNAP_POOL_ALLOC_, pool, block, size_bytes)
-}
+ * A block that lies within memory from malloc or new takes its bytes from the stack that allocated that memory, and is
+ * freed with it. Other blocks add to the heap. This is a macro so that the block's stack ends at the caller's line. */
+#define heapsnap_pool_alloc(pool, block, size_bytes) HEAPSNAP_SEND_(HEAPSNAP_POOL_ALLOC_, pool, block, size_bytes)
 
 HEAPSNAP_INLINE_ void heapsnap_pool_free(const void *pool, const void *block) {
-    HEAPSNAP_SEND_(HEAPSNAP_POOL_FREE_, pool, block, 0)
+    HEAPSNAP_SEND_(HEAPSNAP_POOL_FREE_, pool, block, 0);
 }
 
 /* Frees all of the pool's blocks at once. */
-HEAPSNAP_INLINE_ void heapsnap_pool_clear(const void *pool) { HEAPSNAP_SEND_(HEAPSNAP_POOL_CLEAR_, pool, pool, 0) }
+HEAPSNAP_INLINE_ void heapsnap_pool_clear(const void *pool) { HEAPSNAP_SEND_(HEAPSNAP_POOL_CLEAR_, pool, pool, 0); }
 
 #ifdef __cplusplus
 }

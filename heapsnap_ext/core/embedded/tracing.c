@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "../cpython/interpreter.h"
@@ -145,22 +144,24 @@ static void read_ledger(const struct ledger_view *view, uint32_t stack_count, vo
     look->readings = ledger->readings;
     look->start_ns = ledger->start_ns;
     look->is_copied = wishes->copy_file >= 0 && copy_state(wishes->copy_file, stack_count);
-    if (wishes->rows) {
-        look->mapped_bytes = stack_count * sizeof *look->rows;
-        long rows = SYSCALL(mmap, NULL, look->mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-        look->rows = call_failed(rows) ? NULL : (struct tracing_row *)rows;
-    }
+    struct hs_amount live = {0}, allocated = {0};
+    size_t row = 0;
     for (uint32_t stack = 0; stack < stack_count; stack++) {
         const struct hs_counter *counter = &view->counters[stack];
-        add(&look->live, counter->live);
-        add(&look->allocated, counter->allocated);
-        if (look->rows && (counter->live.blocks || counter->live.size_bytes))
-            look->rows[look->row_count++] = (struct tracing_row){stack, counter->live};
+        add(&live, counter->live);
+        add(&allocated, counter->allocated);
+        if ((counter->live.blocks || counter->live.size_bytes) && row++ < wishes->row_limit) {
+            wishes->stacks[row - 1] = stack;
+            wishes->sizes[row - 1] = counter->live.size_bytes;
+            wishes->counts[row - 1] = counter->live.blocks;
+        }
     }
+    look->live = live;
+    look->allocated = allocated;
+    look->row_count = row;
 }
 
 bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *wishes) {
-    *look = (struct tracing_look){0};
     if (!enter_core())
         return false;
     if (wishes->copy_file >= 0 && mappings_lock()) {
@@ -173,10 +174,7 @@ bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *w
     return has_looked;
 }
 
-void tracing_release_rows(struct tracing_look *look) {
-    if (look->rows)
-        SYSCALL(munmap, look->rows, look->mapped_bytes);
-}
+uint32_t tracing_stack_count(void) { return store.header ? LOAD(store.header->stack_count) : 0; }
 
 bool tracing_reset_peak(void) {
     if (!enter_core())

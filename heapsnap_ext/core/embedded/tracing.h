@@ -16,11 +16,6 @@ void tracing_stop_walking_stacks(void);
 // While a thread's steps add up to more than 0, its new blocks are not recorded.
 void tracing_pause_thread(int step);
 
-struct tracing_row {
-    uint32_t stack;
-    struct hs_amount live;
-};
-
 // The ledger at one instant.
 struct tracing_look {
     struct hs_totals totals, peak;
@@ -28,19 +23,21 @@ struct tracing_look {
     struct hs_amount live, allocated; // of all stacks
     int64_t start_ns;
     bool is_copied;
-    struct tracing_row *rows; // the stacks that have live blocks, in order
-    size_t row_count, mapped_bytes;
+    size_t row_count; // of stacks that have live blocks
 };
 
 // What else is to happen at that instant.
 struct tracing_wishes {
     const char *label; // of a named snapshot, or NULL
     size_t label_bytes;
-    bool rows;     // `tracing_release_rows` must follow
+    // Columns for the first `row_limit` stacks that have live blocks.
+    uint32_t *stacks;
+    long long *sizes, *counts;
+    size_t row_limit;
     int copy_file; // -1, or an empty file that gets the state without its definitions
 };
 
 // False if the session has stopped.
 bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *wishes);
-void tracing_release_rows(struct tracing_look *look);
+uint32_t tracing_stack_count(void);
 bool tracing_reset_peak(void);
