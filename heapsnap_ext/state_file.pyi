@@ -21,6 +21,8 @@ TOO_MANY_STACKS: int
 UNANSWERED: int
 FORKED: int
 OPEN_FREE_LISTS: int
+TRACEMALLOC: int
+TRACES_CLEARED: int
 
 class Header(TypedDict):
     """Times are those of `time.monotonic_ns`, and 0 where the core has not set them."""

@@ -168,7 +168,8 @@ def test_sampling_estimates_each_function_without_bias(tmp_path):
 
 def test_very_many_deep_stacks_keep_their_innermost_frames_in_few_nodes(tmp_path):
     text = """FRAME void left(int, unsigned), right(int, unsigned);
-        #define BODY { if (n < 1500) (path >> 31 ? left : right)(n + 1, path * 1664525 + 1013904223); sink = malloc(8); }
+        #define NEXT path * 1664525 + 1013904223
+        #define BODY { if (n < 1500) (path >> 31 ? left : right)(n + 1, NEXT); sink = malloc(8); }
         void left(int n, unsigned path) BODY
         void right(int n, unsigned path) BODY
         int main() { for (unsigned seed = 0; seed < 20; seed++) left(0, seed * 2654435761); }"""

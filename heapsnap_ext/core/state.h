@@ -167,6 +167,8 @@ enum hs_flag {
     HS_UNANSWERED = 8, // the supervisor gave no verdict in time
     HS_FORKED = 16,    // this image began with a fork, not an exec
     HS_OPEN_FREE_LISTS = 32, // CPython's free lists were not found, so recycled objects keep their first stack
+    HS_TRACEMALLOC = 64,     // Python's blocks come from periodic looks at tracemalloc
+    HS_TRACES_CLEARED = 128, // the program stopped or cleared tracemalloc
 };
 
 struct hs_failure {
