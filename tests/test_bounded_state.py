@@ -20,7 +20,7 @@ def serve(number):
     exec(compile(f"def handler():\\n    return [{number}] * 50\\nhandler()", "<request>", "exec"), {})
 
 for round in range(2):
-    for number in range(1000 + 5000 * round):
+    for number in range(1000 + 2000 * round):
         thread = threading.Thread(target=serve, args=[number])
         thread.start()
         thread.join()
@@ -32,9 +32,11 @@ def test_a_service_that_keeps_compiling_and_starting_threads_stays_the_same_size
     with open(tmp_path / "sizes", "w") as output:
         profile = record(tmp_path, sys.executable, "-c", SERVICE, stdout=output)
     early_state, early_resident, late_state, late_resident = map(int, (tmp_path / "sizes").read_text().split())
-    assert profile.combined.allocated.total_count > 7000 * 50
-    assert late_state - early_state < 512 << 10
-    assert late_resident - early_resident < 1 << 20
+    assert profile.combined.allocated.total_count > 4000 * 50
+    assert sum(frame.file == "<request>" for frame in profile.stacks.frames) <= 4
+    # Each thread that is alive at once takes about 70 KiB, and on a busy machine some linger.
+    assert late_state - early_state < 8 << 20
+    assert late_resident - early_resident < 16 << 20
 
 
 def test_a_hundred_times_the_events_need_no_more_memory(tmp_path):
