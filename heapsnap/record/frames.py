@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, UNKNOWN_FRAME, Frame, FrameKind
+from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME, Frame, FrameKind
 from heapsnap.model.patterns import function_matcher
 from heapsnap.model.stacks import StackTableBuilder
 from heapsnap.record.settings import Settings
@@ -18,7 +18,6 @@ from heapsnap_ext.definitions import Definitions, Role
 if TYPE_CHECKING:
     from heapsnap_ext.definitions import Meaning, Owner
 
-INTERPRETER_FRAME = Frame("<interpreter>", kind=FrameKind.MARKER)
 _FIXED_FRAMES = {
     definitions.CUT: CUT_FRAME,
     definitions.UNKNOWN: UNKNOWN_FRAME,
@@ -36,6 +35,7 @@ class FrameReader:
         self._is_alloc_fn = function_matcher(settings.alloc_fns)
         self._is_ignored = function_matcher(settings.ignore_fns)
         self._known: defaultdict[Owner, dict[int, Meaning]] = defaultdict(dict)
+        self._functions: dict[str, dict[int, str]] = {}
 
     def new_definitions(self) -> Definitions:
         """For one process to feed."""
@@ -64,11 +64,19 @@ class FrameReader:
             return ((_FIXED_FRAMES[place],) for place in places)
         if len(owner) == 2:
             function, file = (text.decode(errors="surrogatepass") for text in owner)
-            return ((Frame(function, file, line, kind=FrameKind.PYTHON),) for line in places)
+            names = {} if function else self._functions_by_line(file)
+            return ((Frame(function or names.get(line, "???"), file, line, kind=FrameKind.PYTHON),) for line in places)
         path, build_id, size_bytes, mtime_ns, first_address = owner
         addresses = [first_address + place for place in places]
         chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses)
         return (chains[address] for address in addresses)
+
+    def _functions_by_line(self, file: str) -> dict[int, str]:
+        from heapsnap.record.tracemalloc_traces import functions_by_line
+
+        if file not in self._functions:
+            self._functions[file] = functions_by_line(file)
+        return self._functions[file]
 
     def _meaning(self, frames: Iterable[Frame]) -> Meaning:
         chain = list(frames)

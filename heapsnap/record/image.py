@@ -35,7 +35,12 @@ _FLAG_NOTES = {
     state_file.OPEN_FREE_LISTS: (
         "In {name}, an object that Python recycles is charged to the line that first allocated it."
     ),
+    state_file.TRACEMALLOC: (
+        "The Python blocks of {name} come from periodic looks at tracemalloc, so the peak and byte time are sampled."
+    ),
+    state_file.TRACES_CLEARED: "{name} stopped or cleared tracemalloc, so its earlier Python blocks are missing after that.",
 }
+_TOO_OLD_NOTE = "{name} is older than Python 3.8, which --tracer=tracemalloc needs, so it has native stacks."
 
 
 def read_process(
@@ -84,7 +89,8 @@ def read_process(
         allocated=ledger.allocated(),
         mapped=() if settings.pages_as_heap else _mapped_sites(ledger),
         failures=tuple(map(FailedAllocation._make, ledger.failures())),
-        notes=tuple(_notes(header, os.path.basename(command[0]) or "A process", settings, origin_ns)),
+        peak_is_sampled=bool(header["flags"] & state_file.TRACEMALLOC),
+        notes=tuple(_notes(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
     )
 
 
@@ -102,14 +108,16 @@ def _mapped_sites(ledger: LedgerCopy) -> tuple[MappedSite, ...]:
     return tuple(sites.values())
 
 
-def _notes(header: Header, name: str, settings: Settings, origin_ns: int) -> Iterator[str]:
+def _notes(header: Header, known: Definitions, name: str, settings: Settings, origin_ns: int) -> Iterator[str]:
     if cause := _STOP_CAUSES.get(header["stop_reason"]):
         yield f"The profile of {name} is incomplete from {format_duration(header['stop_ns'] - origin_ns)} on: {cause}."
     if header["lost_blocks"]:
         yield f"{name} had no memory left for heapsnap, so {plural(header['lost_blocks'], 'block')} went uncounted."
+    if known.cuts_coarsely:
+        yield f"{name} has so many stacks deeper than {settings.depth} frames that some keep three quarters of that."
     flags = header["flags"]
-    flags &= ~state_file.OWN_MALLOC if settings.pages_as_heap else -1
-    flags &= ~state_file.UNKNOWN_PYTHON if settings.tracer == "tracemalloc" else -1
-    for flag, note in _FLAG_NOTES.items():
+    flags &= ~(state_file.OWN_MALLOC | state_file.UNKNOWN_PYTHON) if settings.pages_as_heap else -1
+    notes = _FLAG_NOTES | ({state_file.UNKNOWN_PYTHON: _TOO_OLD_NOTE} if settings.tracer == "tracemalloc" else {})
+    for flag, note in notes.items():
         if flags & flag:
             yield note.format(name=name, limit=format_count(settings.max_stacks))

@@ -7,6 +7,7 @@
 #include "../memory.h"
 #include "../session.h"
 #include "../table.h"
+#include "free_lists.h"
 #include "interpreter.h"
 
 enum { MOST_CHARACTERS = 4096 };
@@ -24,8 +25,8 @@ static void (*original_destructor)(void *code);
 
 // Writes a str as UTF-8 with its surrogates, or only counts if `text` is NULL. Returns the number of bytes.
 static size_t encode(const void *string, uint8_t *text) {
-    uint32_t state = FIELD(uint32_t, string, STRING_STATE), width = state >> 2 & 7;
-    bool is_compact = state >> 5 & 1, is_ascii = state >> 6 & 1;
+    uint32_t state = FIELD(uint32_t, string, STRING_STATE), width = state >> STRING_WIDTH_BIT & 7;
+    bool is_compact = state >> STRING_COMPACT_BIT & 1, is_ascii = state >> STRING_ASCII_BIT & 1;
     const char *data =
         (const char *)string + (is_compact && is_ascii ? python.layout.ascii_data : python.layout.compact_data);
     if (!is_compact)
@@ -76,8 +77,12 @@ static void decode_lines(const void *code, struct known_code *known) {
 
 static size_t known_bytes(size_t unit_count) { return sizeof(struct known_code) + unit_count * sizeof(uint32_t); }
 
-static struct known_code *describe(const void *code) {
+bool is_import_machinery(const void *file, size_t size_bytes) {
     static const char IMPORTLIB[] = "<frozen importlib._bootstrap";
+    return size_bytes >= strlen(IMPORTLIB) && !memcmp(file, IMPORTLIB, strlen(IMPORTLIB));
+}
+
+static struct known_code *describe(const void *code) {
     const void *name = FIELD(void *, code, CODE_QUALNAME), *file = FIELD(void *, code, CODE_FILENAME);
     uint32_t name_bytes = encode(name, NULL), file_bytes = encode(file, NULL);
     uint32_t *record = definition_begin(HS_DEFINE_FUNCTION, sizeof *record + name_bytes + file_bytes);
@@ -86,7 +91,7 @@ static struct known_code *describe(const void *code) {
     uint8_t *text = (uint8_t *)(record + 1);
     *record = encode(name, text);
     encode(file, text + name_bytes);
-    if (file_bytes >= strlen(IMPORTLIB) && !memcmp(text + name_bytes, IMPORTLIB, strlen(IMPORTLIB)))
+    if (is_import_machinery(text + name_bytes, file_bytes))
         return &import_machinery;
     size_t unit_count = FIELD(size_t, code, OBJECT_SIZE);
     struct known_code *known = memory_take(known_bytes(unit_count));
@@ -99,6 +104,7 @@ static struct known_code *describe(const void *code) {
 }
 
 __attribute__((noinline)) static uint32_t learn_instruction(const void *code, size_t index) {
+    free_lists_close_in_subinterpreter();
     if (!lock_take(&definitions_lock))
         return HS_FRAME_UNKNOWN;
     struct known_code *known = (struct known_code *)table_find(&codes, (uintptr_t)code);

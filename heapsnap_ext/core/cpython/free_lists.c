@@ -1,12 +1,10 @@
-// See free_lists.h. Only the main interpreter's lists are kept empty.
+// See free_lists.h.
 #include "free_lists.h"
 
 #include <string.h>
 
 #include "../session.h"
 #include "interpreter.h"
-
-enum { SEARCH_BYTES = 2048, MOST_UNIFORM_LISTS = 48 };
 
 struct uniform_list {
     void *head;
@@ -32,10 +30,10 @@ static bool is_in_main_interpreter(void) {
 
 // Where the lists lie depends on the processor and the build, so a float is freed and looked for.
 static char *find_floats(void) {
-    char *expected = (char *)python.main_interpreter() + python.layout.floats;
+    char *first = (char *)python.main_interpreter() + python.layout.floats - FLOATS_SEARCH_BYTES;
     void *probe = python.make_float(0.5);
     python.drop_reference(probe);
-    for (char *place = expected - SEARCH_BYTES; probe && place < expected + SEARCH_BYTES; place += sizeof probe)
+    for (char *place = first; probe && place < first + 2 * FLOATS_SEARCH_BYTES; place += sizeof probe)
         if (*(void **)place == probe)
             return place;
     return NULL;
@@ -57,9 +55,15 @@ static void empty(enum free_list_name name) {
 }
 
 // The original destructor recycles only the exact type, and defers deep nesting only for a type that has it as its own.
-// A copy of the type satisfies both.
+// A copy of the type satisfies both. A static subtype that has inherited the destructor needs the copy too.
+static bool is_destroyed_like(const void *type, const void *base) {
+    return type == base || (FIELD(void *, type, TYPE_DEALLOC) == FIELD(void *, base, TYPE_DEALLOC) &&
+                            FIELD(void *, type, TYPE_FREE) == FIELD(void *, base, TYPE_FREE) &&
+                            !(FIELD(uint64_t, type, TYPE_FLAGS) & HEAP_TYPE));
+}
+
 static void destroy_as_stand_in(enum free_list_name name, void *type, void *object) {
-    if (FIELD(void *, object, OBJECT_TYPE) == type)
+    if (is_destroyed_like(FIELD(void *, object, OBJECT_TYPE), type))
         FIELD(void *, object, OBJECT_TYPE) = stand_in_types[name - LISTS];
     original_destructors[name](object);
 }
@@ -155,6 +159,26 @@ void free_lists_tend(void) {
 void free_lists_close(void) {
     if (!floats)
         watched_high_count = &ZERO;
+}
+
+void free_lists_close_anew(void) {
+    floats = NULL;
+    free_lists_close();
+}
+
+// Such a count only decides whether the list takes an item, so a race with its owner does no harm.
+void free_lists_close_in_subinterpreter(void) {
+    const struct layout *layout = &python.layout;
+    char *main_floats = LOAD(floats), *main = python.main_interpreter();
+    char *own = FIELD(char *, python.this_thread_state(), THREAD_INTERPRETER);
+    if (!main_floats || own == main)
+        return;
+    char *own_floats = own + (main_floats - main);
+    for (size_t index = 0; index < layout->uniform_list_count; index++)
+        STORE(((struct uniform_list *)own_floats)[index].count, FULL);
+    for (const struct free_list *list = layout->free_lists; list < layout->free_lists + FREE_LIST_COUNT; list++)
+        for (int index = 0; list->closed == FULL && index < list->repeats; index++)
+            STORE(((int32_t *)(own_floats + list->count))[index], FULL);
 }
 
 void free_lists_reopen(void) {

@@ -2,19 +2,24 @@
 #include "interpreter.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <unwind.h>
 
 #include "../events.h"
 #include "../mappings.h"
 #include "allocators.h"
+#include "bootstrap.h"
 #include "code.h"
 #include "free_lists.h"
 
 struct python python;
 
-static void *find(const char *name) { return dlsym(RTLD_DEFAULT, name); }
+static void *scope = RTLD_DEFAULT;
+
+static void *find(const char *name) { return dlsym(scope, name); }
 
 static bool find_functions(void) {
     bool has_all = true;
@@ -32,29 +37,58 @@ static bool find_functions(void) {
     return has_all;
 }
 
-// Debug and free-threaded builds lay their objects out differently.
-static bool is_usual_build(void) {
-    return !find("_Py_NegativeRefcount") && !find("_Py_ForgetReference") && !find("_Py_DecRefShared");
+// Debug, free-threaded and 32-bit builds lay their objects out differently, as those that trace references did to 3.12.
+static bool is_usual_build(const struct layout *layout) {
+    return sizeof(void *) == 8 && !find("_Py_NegativeRefcount") && !find("_Py_DecRefShared") &&
+           (layout->minor > 12 || !find("_Py_ForgetReference"));
 }
 
 static bool executable_is_python(void) {
     static char path[PATH_MAX];
     SYSCALL(readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1);
     const char *name = strrchr(path, '/');
-    return name && strstr(name, "python");
+    return name && !strncmp(name, "/python", 7) && (!name[7] || (name[7] >= '0' && name[7] <= '9'));
+}
+
+static _Unwind_Reason_Code look_for_main(struct _Unwind_Context *context, void *unused) {
+    python.is_program |= _Unwind_GetRegionStart(context) == python.main_function;
+    return _URC_NO_REASON;
+}
+
+static bool is_beside_tracemalloc(void) {
+    return session.config.beside_tracemalloc && session.config.heap && !session.config.pages_as_heap;
 }
 
 void python_init(void) {
     if (!(python.this_thread_state = find("PyGILState_GetThisThreadState")))
         return;
     const unsigned long *version = find("Py_Version");
-    const struct layout *layout = version && is_usual_build() ? layout_of(*version) : NULL;
+    const struct layout *layout = version ? layout_of(*version) : NULL;
+    if (layout && !is_usual_build(layout))
+        layout = NULL;
     if (layout)
         python.layout = *layout;
-    python.is_unknown = !layout || !find_functions();
+    bool has_functions = find_functions();
+    python.is_unknown = is_beside_tracemalloc() ? !bootstrap_find_functions(scope) : !layout || !has_functions;
     python.span = loader_span(python.this_thread_state);
+    python.main_function = (uintptr_t)find("Py_BytesMain");
     python.is_program = executable_is_python();
-    python.state = python.is_unknown ? PYTHON_ABSENT : PYTHON_DORMANT;
+    PUBLISH(python.state, python.is_unknown ? PYTHON_ABSENT : PYTHON_DORMANT);
+}
+
+// The handle is never closed, as the hooks keep pointers into the library.
+void python_notice_module(const struct loaded_module *module) {
+    static bool has_tried;
+    if (python.this_thread_state || !strstr(module->name, "libpython") ||
+        __atomic_exchange_n(&has_tried, true, __ATOMIC_RELAXED))
+        return;
+    int saved_errno = errno;
+    if ((scope = dlopen(module->name, RTLD_LAZY | RTLD_NOLOAD)))
+        python_init();
+    if (python.is_unknown)
+        session_flag(HS_UNKNOWN_PYTHON);
+    dlerror();
+    errno = saved_errno;
 }
 
 void python_install_hooks(void) {
@@ -70,12 +104,22 @@ void python_remove_hooks(void) {
 
 // The first thread state comes after the interpreter has chosen its allocators, and before it makes objects.
 void *python_wake(void) {
-    void *thread_state = python.is_finalizing() ? NULL : python.this_thread_state();
     static bool has_woken;
-    if (thread_state && !__atomic_exchange_n(&has_woken, true, __ATOMIC_RELAXED))
-        python_install_hooks();
-    if (thread_state)
-        STORE(python.state, PYTHON_RUNNING);
+    bool is_portable = is_beside_tracemalloc();
+    void *thread_state = (is_portable ? LOAD(has_woken) : python.is_finalizing()) ? NULL : python.this_thread_state();
+    if (!thread_state)
+        return NULL;
+    if (!__atomic_exchange_n(&has_woken, true, __ATOMIC_RELAXED)) {
+        // A renamed interpreter is known by its main function.
+        if (!python.is_program && python.main_function)
+            _Unwind_Backtrace(look_for_main, NULL);
+        is_portable ? bootstrap_arm() : python_install_hooks();
+    } else if (!is_portable) {
+        free_lists_close_anew(); // a host has started another interpreter
+    }
+    if (is_portable)
+        return NULL;
+    STORE(python.state, PYTHON_RUNNING);
     return thread_state;
 }
 

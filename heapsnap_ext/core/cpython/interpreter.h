@@ -23,13 +23,14 @@ struct arena_allocator {
     void (*free)(void *context, void *arena, size_t size);
 };
 
-// Written once, before the first session, except `state`.
+// Written before the interpreter runs Python code, except `state`. Beside tracemalloc, that stays PYTHON_DORMANT.
 struct python {
     enum { PYTHON_ABSENT, PYTHON_DORMANT, PYTHON_RUNNING } state; // any thread that is in the core
     struct layout layout;
     struct span span; // of the module that holds the interpreter
     bool is_unknown;  // there is one, but of a version or build that the core cannot read
     bool is_program;  // the process ends with it
+    uintptr_t main_function;
 
     void *(*this_thread_state)(void), *(*main_interpreter)(void);
     int (*is_finalizing)(void);
@@ -53,6 +54,8 @@ void python_remove_hooks(void);
 
 // The rest need the caller to be in the core.
 struct thread;
+// Finds an interpreter that came with dlopen. The caller holds no lock.
+void python_notice_module(const struct loaded_module *module);
 uint32_t python_capture_stack(struct thread *thread, const struct caller *caller);
 bool python_finish(void);
 

@@ -7,6 +7,8 @@
 enum {
     OBJECT_TYPE = 8, OBJECT_SIZE = 16, TYPE_DEALLOC = 48, BYTES_DATA = 32, STRING_LENGTH = 16, STRING_STATE = 32,
     CODE_FILENAME = 112, CODE_QUALNAME = 128, CODE_LINETABLE = 136, THREAD_INTERPRETER = 16, FRAME_INSTRUCTION = 56,
+    TYPE_FLAGS = 168, TYPE_FREE = 320, HEAP_TYPE = 1 << 9,
+    STRING_WIDTH_BIT = 2, STRING_COMPACT_BIT = 5, STRING_ASCII_BIT = 6,
     CFRAME_PREVIOUS = 16, FRAME_IS_ENTRY = 68, // 3.11 only
     OWNED_BY_GENERATOR = 1, FIRST_SHIM_OWNER = 3, CODE_TAG_BITS = 3, MOST_TYPE_BYTES = 424,
 };
@@ -35,7 +37,7 @@ struct layout {
     struct free_list free_lists[FREE_LIST_COUNT];
 };
 
-enum { FULL = 1 << 30 };
+enum { FULL = 1 << 30, FLOATS_SEARCH_BYTES = 2048, MOST_UNIFORM_LISTS = 48 };
 
 // NULL for a version that the core does not know. `version` is as in PY_VERSION_HEX.
 const struct layout *layout_of(unsigned long version);

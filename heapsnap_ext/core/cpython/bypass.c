@@ -1,0 +1,99 @@
+// See bypass.h. The raw allocator's hooks, and those for tracked blocks, may be called without the GIL.
+#include "bypass.h"
+
+#include "../patching.h"
+#include "../record.h"
+#include "bootstrap.h"
+#include "looks.h"
+#include "stable_api.h"
+
+enum { DOMAIN_COUNT = 3, OWN_TRACES = 0, BYTES_PER_CALL = 32 };
+
+static struct python_allocator originals[DOMAIN_COUNT];
+static uint64_t moved_bytes; // since the last poll; threads may lose each other's additions
+
+HOT bool enter(void) {
+    bool was_inside = this_thread.inside;
+    this_thread.inside = true;
+    return was_inside;
+}
+
+HOT void *leave(bool was_inside, void *block, size_t size_bytes) {
+    if (!was_inside) {
+        if (block && size_bytes >= LARGE_BYTES)
+            looks_add_large((uintptr_t)block, size_bytes);
+        STORE(moved_bytes, LOAD(moved_bytes) + size_bytes + BYTES_PER_CALL);
+        if (LOAD(moved_bytes) >= LARGE_BYTES && !this_thread.busy && bootstrap_request_poll())
+            STORE(moved_bytes, 0);
+    }
+    this_thread.inside = was_inside;
+    return block;
+}
+
+static void *resize(const struct python_allocator *original, void *context, void *block, size_t size) {
+    bool was_inside = enter();
+    looks_drop_large((uintptr_t)block);
+    return leave(was_inside, original->realloc(context, block, size), size);
+}
+
+static void release(const struct python_allocator *original, void *context, void *block) {
+    bool was_inside = enter();
+    looks_drop_large((uintptr_t)block);
+    original->free(context, block);
+    leave(was_inside, NULL, 0);
+}
+
+#define HOOKS(domain)                                                                                                  \
+    static void *malloc_##domain(void *context, size_t size) {                                                         \
+        bool was_inside = enter();                                                                                     \
+        return leave(was_inside, originals[domain].malloc(context, size), size);                                       \
+    }                                                                                                                  \
+    static void *calloc_##domain(void *context, size_t count, size_t size) {                                           \
+        bool was_inside = enter();                                                                                     \
+        return leave(was_inside, originals[domain].calloc(context, count, size), count * size);                        \
+    }                                                                                                                  \
+    static void *realloc_##domain(void *context, void *block, size_t size) {                                           \
+        return resize(&originals[domain], context, block, size);                                                       \
+    }                                                                                                                  \
+    static void free_##domain(void *context, void *block) { release(&originals[domain], context, block); }
+
+HOOKS(0)
+HOOKS(1)
+HOOKS(2)
+
+void bypass_allocators(void) {
+    struct python_allocator hooks[DOMAIN_COUNT] = {{NULL, malloc_0, calloc_0, realloc_0, free_0},
+                                                   {NULL, malloc_1, calloc_1, realloc_1, free_1},
+                                                   {NULL, malloc_2, calloc_2, realloc_2, free_2}};
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
+        python.get_allocator(domain, &originals[domain]);
+        hooks[domain].context = originals[domain].context;
+        python.set_allocator(domain, &hooks[domain]);
+    }
+}
+
+// The block may have come from malloc, or from one of Python's allocators.
+static int track(unsigned domain, uintptr_t address, size_t size_bytes) {
+    int error = api.PyTraceMalloc_Track(domain, address, size_bytes);
+    if (!error) {
+        record_free(DOMAIN_MALLOC, (void *)address);
+        if (domain != OWN_TRACES)
+            api.PyTraceMalloc_Untrack(OWN_TRACES, address);
+        leave(enter(), (void *)address, size_bytes);
+    }
+    return error;
+}
+
+static int untrack(unsigned domain, uintptr_t address) {
+    looks_drop_large(address);
+    return api.PyTraceMalloc_Untrack(domain, address);
+}
+
+// Preloading cannot stand in front of an interpreter that is part of the executable.
+void bypass_tracked_blocks(void) {
+    struct redirection redirections[] = {{"PyTraceMalloc_Track", track, api.PyTraceMalloc_Track, true},
+                                         {"PyTraceMalloc_Untrack", untrack, api.PyTraceMalloc_Untrack, true}};
+    bool was_inside = enter();
+    patching_apply(redirections, COUNT_OF(redirections));
+    this_thread.inside = was_inside;
+}
