@@ -38,7 +38,7 @@ _FLAG_NOTES = {
     state_file.TRACEMALLOC: (
         "The Python blocks of {name} come from periodic looks at tracemalloc, so the peak and byte time are sampled."
     ),
-    state_file.TRACES_CLEARED: "{name} stopped or cleared tracemalloc, so its earlier Python blocks are missing after that.",
+    state_file.TRACES_CLEARED: "{name} stopped or cleared tracemalloc, which then forgot the Python blocks so far.",
 }
 _TOO_OLD_NOTE = "{name} is older than Python 3.8, which --tracer=tracemalloc needs, so it has native stacks."
 

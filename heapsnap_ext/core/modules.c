@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "cpython/interpreter.h"
 #include "definitions.h"
 #include "loader.h"
 #include "memory.h"
@@ -132,6 +133,7 @@ union rule learn_rule(uintptr_t return_address) {
     // Generated code is not remembered, as nothing says when it goes away.
     if (!loader_find(address, &loaded))
         return unknown;
+    python_notice_module(&loaded);
     const ElfW(Phdr) *index = loader_segment(&loaded, PT_GNU_EH_FRAME);
     union rule rule = cfi_rule(index ? (const uint8_t *)(loaded.bias + index->p_vaddr) : NULL, address);
     if (!lock_take(&definitions_lock))
