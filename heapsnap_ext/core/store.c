@@ -2,9 +2,11 @@
 #include "store.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <time.h>
 
 #include "memory.h"
@@ -88,14 +90,17 @@ static uint64_t region_limit_bytes(enum hs_region region) {
 }
 
 static bool extend(struct region *region, size_t size_bytes) {
-    if (size_bytes > region->mapped_bytes) {
-        long moved = SYSCALL(mremap, region->data, region->mapped_bytes, size_bytes, MREMAP_MAYMOVE);
-        if (call_failed(moved))
-            return false;
-        region->data = (void *)moved;
-        region->mapped_bytes = size_bytes;
-    }
-    return true;
+    if (size_bytes <= region->mapped_bytes)
+        return true;
+    // A handler that forks must find the region where it is said to be.
+    uint64_t all_signals = UINT64_MAX, mask;
+    bool is_masked = !SYSCALL(rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask);
+    long moved = SYSCALL(mremap, region->data, region->mapped_bytes, size_bytes, MREMAP_MAYMOVE);
+    if (!call_failed(moved))
+        *region = (struct region){(void *)moved, region->ready_bytes, size_bytes};
+    if (is_masked)
+        SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    return !call_failed(moved);
 }
 
 bool store_grow(enum hs_region which, size_t needed_bytes) {
@@ -142,28 +147,49 @@ static void visit_mappings(visitor *visit) {
 
 static void unmap(void *start, size_t used_bytes, size_t mapped_bytes) { SYSCALL(munmap, start, mapped_bytes); }
 
-static void inherit(void *start, size_t used_bytes, size_t mapped_bytes) {
-    SYSCALL(madvise, start, mapped_bytes, MADV_DOFORK);
-}
-
-static void disinherit(void *start, size_t used_bytes, size_t mapped_bytes) {
-    SYSCALL(madvise, start, mapped_bytes, MADV_DONTFORK);
-}
-
-static void make_private(void *start, size_t used_bytes, size_t mapped_bytes) {
-    long copy = SYSCALL(mmap, NULL, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    if (call_failed(copy))
-        return;
-    memcpy((void *)copy, start, used_bytes);
-    SYSCALL(mremap, copy, mapped_bytes, mapped_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start);
-}
-
 void store_close(void) {
     visit_mappings(unmap);
     store = (struct store){0};
     ring_mappings = NULL;
 }
 
-void store_before_interrupting_fork(void) { visit_mappings(inherit); }
+// This stands in a page of its own, before the copy.
+struct copy {
+    struct copy *next;
+    void *original;
+    size_t size_bytes;
+};
 
-void store_after_interrupting_fork(bool in_child) { visit_mappings(in_child ? make_private : disinherit); }
+static __thread struct copy *copies __attribute__((tls_model("initial-exec")));
+
+static void copy_mapping(void *start, size_t used_bytes, size_t mapped_bytes) {
+    long pages =
+        SYSCALL(mmap, NULL, page_bytes() + mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (call_failed(pages))
+        return;
+    *(struct copy *)pages = (struct copy){copies, start, mapped_bytes};
+    copies = (struct copy *)pages;
+    // The kernel reads it if it may, since another thread could be moving it.
+    struct iovec to = {(char *)pages + page_bytes(), used_bytes}, from = {start, used_bytes};
+    long result = SYSCALL(process_vm_readv, process_page.pid, &to, 1, &from, 1, 0);
+    if (result < 0 && result != -EFAULT)
+        memcpy(to.iov_base, start, used_bytes);
+}
+
+// Before, since the parent does not wait for the child to take its copy.
+void store_before_interrupting_fork(void) { visit_mappings(copy_mapping); }
+
+void store_after_interrupting_fork(bool in_child) {
+    bool has_copies = copies;
+    while (copies) {
+        struct copy copy = *copies;
+        if (in_child)
+            SYSCALL(mremap, (char *)copies + page_bytes(), copy.size_bytes, copy.size_bytes,
+                    MREMAP_MAYMOVE | MREMAP_FIXED, copy.original);
+        SYSCALL(munmap, copies, page_bytes() + (in_child ? 0 : copy.size_bytes));
+        copies = copy.next;
+    }
+    // So the interrupted hook waits for no other thread, and soon returns.
+    if (in_child && has_copies)
+        store.header->stop_reason = HS_STOP_STUCK;
+}

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "../hooks/next.h"
+#include "../store.h"
 #include "endings.h"
 #include "environment.h"
 
@@ -19,7 +20,21 @@ static __typeof__(&execve) next_execve(void) { return NEXT(execve); }
 static __typeof__(&execvpe) next_execvpe(void) { return NEXT(execvpe); }
 static __typeof__(&fexecve) next_fexecve(void) { return NEXT(fexecve); }
 
-void exec_hooks_init(void) { next_execve(), next_execvpe(), next_fexecve(); }
+static pid_t (*next_bare_fork)(void); // glibc 2.34
+
+void exec_hooks_init(void) {
+    next_execve(), next_execvpe(), next_fexecve();
+    next_bare_fork = host_find_next("_Fork");
+}
+
+// It is meant for signal handlers, and runs no atfork handler.
+EXPORTED pid_t _Fork(void) {
+    if (this_thread.busy && process_page.session_id)
+        store_before_interrupting_fork();
+    pid_t pid = (next_bare_fork ? next_bare_fork : fork)();
+    store_after_interrupting_fork(!pid);
+    return pid;
+}
 
 // The copy lives until the function that uses this returns.
 #define FOR_CHILD(planned)                                                                                             \
