@@ -42,8 +42,9 @@ class _RunCommand(click.Command):
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        named = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         for title, is_massif in (("Options", False), ("More of Massif's options", True)):
-            params = (param for param in self.get_params(ctx) if (param.opts[0] in MASSIF_OPTIONS) == is_massif)
+            params = (param for param in named if (param.opts[0] in MASSIF_OPTIONS) == is_massif)
             with formatter.section(title):
                 formatter.write_dl([record for param in params if (record := param.get_help_record(ctx))])
 

@@ -1,0 +1,114 @@
+// Does what its arguments say, in order. Each is a step's name, perhaps with `=VALUE`.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define STEP __attribute__((noinline, noclone))
+
+void *volatile sink;
+static volatile unsigned turns;
+
+STEP void hold(size_t size) { sink = malloc(size), sink && memset(sink, 1, size); }
+STEP void reserve(size_t size) { sink = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+
+// One block of 100 bytes from each of 2^levels stacks.
+STEP void branch(int levels) {
+    if (!levels) {
+        sink = malloc(100);
+        return;
+    }
+    branch(levels - 1), turns++;
+    branch(levels - 1), turns--;
+}
+
+// At any instant a thread holds blocks of 1,000 bytes from `first`, and as many of 24 from `second`, or one fewer.
+STEP void *first(void *old, size_t size) { return realloc(old, size); }
+STEP void *second(void) { return malloc(24); }
+
+static void *churn(void *unused) {
+    void *pairs[3000][2];
+    for (unsigned round = 1;; round++) {
+        int count = round * 7919 % 3000;
+        for (int index = 0; index < count; index++)
+            pairs[index][0] = first(first(NULL, 1000), 1000), pairs[index][1] = second();
+        while (count--)
+            free(pairs[count][1]), free(pairs[count][0]);
+    }
+    return NULL;
+}
+
+static void name_signal(int number) { dprintf(1, "signal %d\n", number); }
+
+static void await_line(void) {
+    for (char letter = 0; letter != '\n' && read(0, &letter, 1) == 1;)
+        continue;
+}
+
+// The child goes on with the steps.
+static void fork_and_wait(void) {
+    int status;
+    if (fork())
+        wait(&status), exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+int main(int count, char **words) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    for (char *step; (step = *++words);) {
+        char *value = strchrnul(step, '=');
+        value += !!*value;
+        long number = atol(value);
+#define IS(name) (strcspn(step, "=") == strlen(name) && !strncmp(step, name, strlen(name)))
+        if (IS("hold"))
+            hold(number);
+        else if (IS("free"))
+            free(sink);
+        else if (IS("reserve"))
+            reserve(number);
+        else if (IS("touch"))
+            memset(sink, 1, number);
+        else if (IS("unmap"))
+            munmap(sink, number);
+        else if (IS("branch"))
+            branch(number);
+        else if (IS("churn"))
+            for (pthread_t thread; number--;)
+                pthread_create(&thread, NULL, churn, NULL);
+        else if (IS("spin"))
+            while (clock() < number * (CLOCKS_PER_SEC / 1000))
+                for (int turn = 0; turn < 100000; turn++)
+                    turns++;
+        else if (IS("nap"))
+            usleep(number);
+        else if (IS("pid"))
+            dprintf(1, "%d\n", getpid());
+        else if (IS("await"))
+            await_line();
+        else if (IS("catch"))
+            signal(number, name_signal);
+        else if (IS("close"))
+            close(number);
+        else if (IS("fork"))
+            fork_and_wait();
+        else if (IS("daemon"))
+            number = daemon(1, 1);
+        else if (IS("system"))
+            number = system(value);
+        else if ((IS("user") && setuid(number)) || (IS("chroot") && chroot(value)))
+            return 90;
+        else if (IS("kill"))
+            raise(number);
+        else if (IS("exit"))
+            return number;
+        else if (IS("exec"))
+            return execvp(words[1], words + 1), 91;
+    }
+    return 0;
+}
