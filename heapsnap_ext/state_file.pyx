@@ -124,6 +124,17 @@ cdef uint64_t latest_stamp(list rings):
     return stamp
 
 
+cdef bytearray read_counters(int file, const hs.hs_header *header):
+    if header.stack_count > 1 << hs.HS_STACK_BITS:
+        raise DamagedStateError
+    # The stacks that filled the region have no counters yet.
+    cdef uint64_t size_bytes = header.stack_count * sizeof(hs.hs_counter)
+    cdef uint64_t room_bytes = header.region_offsets[hs.HS_COUNTERS + 1] - header.region_offsets[<int>hs.HS_COUNTERS]
+    counters = read_region(file, header, hs.HS_COUNTERS, 0, min(size_bytes, room_bytes))
+    counters += bytes(size_bytes - len(counters))
+    return counters
+
+
 cdef tuple read_parts(int file, hs.hs_header *header, bint is_running):
     cdef hs.hs_header later = header[0]
     cdef uint64_t last_stamp = <uint64_t>-1
@@ -136,7 +147,7 @@ cdef tuple read_parts(int file, hs.hs_header *header, bint is_running):
         header.stack_count = later.stack_count
     return (
         (<char *>header)[: sizeof(hs.hs_header)],
-        read_region(file, header, hs.HS_COUNTERS, 0, header.stack_count * sizeof(hs.hs_counter)),
+        read_counters(file, header),
         read_region(file, header, hs.HS_HISTORY, 0, header.ledger.history_count * sizeof(hs.hs_history_entry)),
         read_region(file, header, hs.HS_SNAPSHOTS, 0, header.ledger.snapshot_count * sizeof(hs.hs_snapshot)),
         read_region(file, header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site)),

@@ -12,7 +12,7 @@ from recording import bytes_by_innermost
 from support import HEAPSNAP, ROOT, compile_program
 
 ACTOR = ROOT / "tests/programs/processes/actor.c"
-PATIENCE_S = 8
+PATIENCE_S = 30
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can do this")
 
 

@@ -1,5 +1,6 @@
 """Every process of a run lands in its profile, with its parent and its ending."""
 
+import grp
 import os
 import signal
 import socket
@@ -80,7 +81,8 @@ def test_wait_sees_how_orphans_end(actor):
         read_line(child)
         assert child.poll() is None
         assert finish(child) == (0, "")
-    assert endings(profile := load("out.hs")) == [("exited", 0), ("signalled", 9)] and held(profile) == 20
+    profile = load("out.hs")
+    assert endings(profile) == [("exited", 0), ("signalled", 9)] and held(profile) == 20
 
 
 def test_a_nested_run_has_its_own_profile(actor, tmp_path):
@@ -199,7 +201,8 @@ def test_a_new_root_folder_breaks_no_child(actor, tmp_path):
 
 @needs_root
 def test_nginx_started_as_root_shows_its_workers(public):
-    settings = f"""daemon off; user nobody; worker_processes 2; pid {public}/pid; error_log stderr; events {{}}
+    settings = f"""daemon off; user nobody {grp.getgrgid(NOBODY).gr_name}; worker_processes 2;
+        pid {public}/pid; error_log stderr; events {{}}
         http {{ access_log off; server {{ listen unix:{public}/socket; return 200 served; }} }}"""
     (public / "nginx.conf").write_text(settings)
     with started(require("nginx"), "-c", public / "nginx.conf") as child:

@@ -133,7 +133,8 @@ def test_an_untraceable_program_runs_and_is_named(kind, tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["-static-libasan"]], ids=["shared", "static"])
 def test_address_sanitizer_still_passes_and_fails_programs(tmp_path, flags):
-    text = "#include <stdlib.h>\nint main(int count, char **w) { volatile char *p = malloc(1); p[count - 1] = 0; free((char *)p); }"
+    text = """#include <stdlib.h>
+    int main(int count, char **words) { volatile char *byte = malloc(1); byte[count - 1] = 0; free((char *)byte); }"""
     program = compile_text(text, tmp_path / "overflow.c", "-fsanitize=address", *flags)
     heapsnap("run", program)
     assert "heap-buffer-overflow" in heapsnap("run", program, "once", status=1).stderr
@@ -171,7 +172,8 @@ def test_timeout_ends_the_program_and_the_profile_is_written(actor):
         read_line(child)
         child.send_signal(signal.SIGALRM)  # its time is up
         assert child.wait(PATIENCE_S) == 128 + signal.SIGTERM
-    assert endings(profile := load("out.hs")) == [("signalled", 15)] and held(profile) == 5
+    profile = load("out.hs")
+    assert endings(profile) == [("signalled", 15)] and held(profile) == 5
 
 
 class Terminal:

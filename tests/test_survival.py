@@ -66,7 +66,8 @@ def test_snapshots_of_a_busy_program_are_consistent(actor):
             times.add(profile.processes[1].end.time)
         for target in (pid, child.pid):
             heapsnap("snapshot", target, "-o", "now.hs")
-            assert endings(profile := load("now.hs")) == [("running", 0)] * 2 and held(profile) == 5
+            profile = load("now.hs")
+            assert endings(profile) == [("running", 0)] * 2 and held(profile) == 5
         assert finish(child) == (0, "")
 
 
@@ -96,7 +97,8 @@ def test_recover_after_both_are_killed(actor):
         finish(child)
     assert "heapsnap recover" in heapsnap("print", "job.hs", status=2).stderr
     assert "job.hs" in heapsnap("recover").stderr
-    assert held(profile := load("job.hs")) == 321 and endings(profile) == [("exec", 0), ("unknown", 0), ("unknown", 0)]
+    profile = load("job.hs")
+    assert held(profile) == 321 and endings(profile) == [("exec", 0), ("unknown", 0), ("unknown", 0)]
 
 
 def test_the_program_outlives_a_killed_heapsnap(actor):
@@ -107,7 +109,8 @@ def test_the_program_outlives_a_killed_heapsnap(actor):
         finish(child)
     eventually(lambda: state_letter(pid) == "Z")
     heapsnap("recover")
-    assert held(profile := load("out.hs")) == 321 and endings(profile)[-1] == ("exited", 4)
+    profile = load("out.hs")
+    assert held(profile) == 321 and endings(profile)[-1] == ("exited", 4)
 
 
 def test_a_destination_that_vanishes_loses_nothing(actor):

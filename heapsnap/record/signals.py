@@ -40,6 +40,7 @@ class Forwarder:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._bystander = self._pipe = 0
+        self._seen_earlier = 0  # by earlier bystanders, and not dealt with yet; a bit for each signal
         self._is_asked_to_stop = False
         self._start_bystander()
 
@@ -51,10 +52,9 @@ class Forwarder:
             time.sleep(_SENDER_GRACE_S)
         went_to_group = self._bystander_got(number) if self._bystander else info.si_code == _SI_KERNEL
         if went_to_group:
-            signal.sigtimedwait([number], 0)
-            if not signal.sigpending() & FORWARDED:
-                self.close()
-                self._start_bystander()
+            while signal.sigtimedwait([number], 0):
+                pass
+            self._renew_bystander(number)
         if not is_from_program and (not went_to_group or os.getpgid(self._pid) != os.getpgrp()):
             with suppress(PermissionError):  # it has become another user
                 os.kill(self._pid, number)
@@ -73,7 +73,16 @@ class Forwarder:
         return proc.status_fields(self._pid, b"State") == [b"T"]
 
     def _bystander_got(self, number: int) -> bool:
-        return bool(int(proc.status_fields(self._bystander, b"ShdPnd")[0] or b"0", 16) >> (number - 1) & 1)
+        return bool(self._signals_seen() >> (number - 1) & 1)
+
+    def _signals_seen(self) -> int:
+        return self._seen_earlier | int(proc.status_fields(self._bystander, b"ShdPnd")[0] or b"0", 16)
+
+    def _renew_bystander(self, settled: int) -> None:
+        """Only a new one can show the same signal again."""
+        self._seen_earlier = self._signals_seen() & ~(1 << (settled - 1))
+        self.close()
+        self._start_bystander()
 
     def _start_bystander(self) -> None:
         reading, self._pipe = os.pipe()

@@ -1,5 +1,6 @@
 // The hooks for a process that gives something up: its user, its view of the files, or system calls.
 #include <errno.h>
+#include <link.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/fsuid.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "../hooks/next.h"
+#include "../modules.h"
 #include "endings.h"
 #include "exec.h"
 #include "folder.h"
@@ -29,17 +31,19 @@ EXPORTED int setresuid(uid_t real, uid_t effective, uid_t saved) {
     return before_becoming(real), before_becoming(effective), NEXT(setresuid)(real, effective, saved);
 }
 
-// A forked child gets its state file at its first allocation, which may then be too late.
-static bool start_recording_now(void) {
-    if (!enter_core())
-        return false;
-    leave_core();
-    return true;
+static int learn_module(struct dl_phdr_info *module, size_t size_bytes, void *unused) {
+    rule_for((uintptr_t)module->dlpi_phdr);
+    return 0;
 }
 
+// Afterwards neither the modules' files nor the state folder can be found.
 EXPORTED int chroot(const char *path) {
-    if (start_recording_now() && session.config.trace_children && !SYSCALL(geteuid))
-        folder_note_obstacle(OBSTACLE_CHROOT, program_invocation_short_name);
+    if (enter_core()) {
+        dl_iterate_phdr(learn_module, NULL);
+        if (session.config.trace_children && !SYSCALL(geteuid))
+            folder_note_obstacle(OBSTACLE_CHROOT, program_invocation_short_name);
+        leave_core();
+    }
     return NEXT(chroot)(path);
 }
 
@@ -48,7 +52,9 @@ static long forward(long number, const long given[6]) {
 }
 
 static long confine(long number, const long given[6], bool is_strict) {
-    start_recording_now();
+    // A forked child gets its state file as it first enters the core, which would be too late.
+    if (enter_core())
+        leave_core();
     if (is_strict)
         seccomp_before_strict_mode();
     long result = forward(number, given);
