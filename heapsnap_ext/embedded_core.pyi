@@ -20,6 +20,9 @@ class Look:
     allocated_blocks: int
     usage: Usage  # by the core's stack numbers; only if it was wanted
 
+def new_file() -> int:
+    """The descriptor of an empty file in memory, or the negated error number."""
+
 def start(config: bytes, file: int, counts_only: bool) -> int: ...
 def stop(is_forked: bool = False) -> None: ...
 def stop_walking_stacks() -> None: ...

@@ -33,6 +33,7 @@ cdef extern from "embedded/tracing.h":
         size_t row_limit
         int copy_file
 
+    int tracing_new_file()
     int tracing_start(const hs.hs_config *config, int file, bint counts_only)
     void tracing_stop(bint is_forked)
     void tracing_stop_walking_stacks()
@@ -45,6 +46,10 @@ STARTED, UNKNOWN_PYTHON = TRACING_STARTED, TRACING_UNKNOWN_PYTHON
 NO_ROOM, NOT_PATCHED = TRACING_NO_ROOM, TRACING_NOT_PATCHED
 cdef size_t SPARE_ROWS = 1024  # threads without the GIL go on making stacks
 set_pause_function(tracing_pause_thread)
+
+
+def new_file():
+    return tracing_new_file()
 
 
 def start(bytes config not None, int file, bint counts_only):

@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 import pytest
-from support import ROOT, compile_program, compile_text, missing, require_module, run
+from support import ROOT, compile_program, compile_text, missing, require_module, require_python, run
 
 import heapsnap
 
@@ -96,6 +96,24 @@ def test_operator_new_is_seen_with_any_allocator(tmp_path, allocator):
     """
     library = compile_text(NEW_SOURCE, tmp_path / "new.cpp", *SHARED)
     assert python(script, library, env={"LD_PRELOAD": allocator}).stdout == "30\n"
+
+
+@pytest.mark.parametrize("which", ["packaged", "system"])
+def test_other_builds_of_this_python_can_be_traced(which):
+    """conda's is built for old systems, and Debian's lends its own stubs as the addresses of malloc and free."""
+    version = "{}.{}".format(*sys.version_info)
+    interpreter = require_python(version) if which == "packaged" else shutil.which(f"python{version}", path="/usr/bin")
+    if not interpreter:
+        pytest.skip("the system's Python is another version")
+    script = """if 1:
+    import heapsnap
+    with heapsnap.trace() as tracer:
+        import ctypes
+        before = tracer.heap_bytes
+        kept = bytes(2_000_000), ctypes.CDLL(None).malloc(1_000_000)
+    print((tracer.profile.end.heap_bytes - before) // 100_000)
+    """
+    assert run(interpreter, "-c", script, env={"PYTHONPATH": f"{ROOT}:{os.path.dirname(pytest.__path__[0])}"}).stdout == "30\n"
 
 
 def test_a_library_still_finds_others_by_its_runpath(tmp_path):

@@ -100,10 +100,10 @@ os.register_at_fork(after_in_child=shared.after_fork)
 
 
 def new_file() -> FileIO:
-    try:
-        return FileIO(os.memfd_create("heapsnap"), "r+")
-    except OSError as error:
-        raise HeapsnapError(f"Cannot make a file for heapsnap's state: {str(error.strerror).lower()}.") from None
+    descriptor = embedded_core.new_file()
+    if descriptor < 0:
+        raise HeapsnapError(f"Cannot make a file for heapsnap's state: {os.strerror(-descriptor).lower()}.")
+    return FileIO(descriptor, "r+")
 
 
 class Meter:

@@ -38,11 +38,10 @@ static struct thread *take_spare(void) {
 static struct thread *make_thread(void) {
     uint32_t depth = session.config.depth;
     uint32_t levels = depth * (session.config.native ? LEVELS_PER_PYTHON_FRAME : 1) + SPARE_LEVELS;
-    struct thread *thread = memory_take(sizeof *thread + path_bytes(depth + 1) + native_walker_bytes(levels));
+    struct thread *thread = memory_take(sizeof *thread + native_walker_bytes(levels));
     if (!thread || !events_add_ring(thread))
         return NULL;
-    path_init(&thread->cut_path, thread + 1, depth + 1);
-    native_walker_init(&thread->native, (char *)(thread + 1) + path_bytes(depth + 1), levels);
+    native_walker_init(&thread->native, thread + 1, levels);
     thread->next = threads;
     PUBLISH(threads, thread);
     return thread;

@@ -12,7 +12,6 @@ struct thread {
     struct python_walker *python;   // NULL until it is needed
     struct recent_leaf recent_leaves[RECENT_LEAVES];
     struct native_walker native;
-    struct path cut_path;
     uint64_t random, sample_reserve, window_rest; // see sampling.c
     int64_t stack_bytes;
 

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/memfd.h>
 #include <unistd.h>
 
 #include "../cpython/interpreter.h"
@@ -25,6 +26,8 @@ int host_open_state(struct hs_config *config) {
     *config = *wanted_config;
     return SYSCALL(fcntl, state_file, F_DUPFD_CLOEXEC, 0);
 }
+
+int tracing_new_file(void) { return SYSCALL(memfd_create, "heapsnap", MFD_CLOEXEC); }
 
 static bool start_session(const struct hs_config *config, int file, bool counts_only) {
     wanted_config = config;

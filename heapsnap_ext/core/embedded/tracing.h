@@ -8,6 +8,8 @@
 
 enum tracing_outcome { TRACING_STARTED, TRACING_UNKNOWN_PYTHON, TRACING_NO_ROOM, TRACING_NOT_PATCHED };
 
+// An empty file in memory, or the negated error number. Pythons built for old systems lack os.memfd_create.
+int tracing_new_file(void);
 // `file` is empty, and stays the caller's. It must stay open until the stop.
 enum tracing_outcome tracing_start(const struct hs_config *config, int file, bool counts_only);
 // A forked child may find the loader's lock held for ever, so there the hooks for malloc stay, and only forward.
