@@ -90,7 +90,7 @@ def test_the_papi_sequence_holds_for_page_faults():
 @needs_perf
 def test_threads_from_before_and_after_the_start_are_counted():
     go = threading.Event()
-    earlier = threading.Thread(target=lambda: (go.wait(), touch_pages(), make_and_drop_500()))
+    earlier = threading.Thread(target=lambda: (go.wait(), touch_pages(), make_and_drop_500()), daemon=True)
     earlier.start()
     with Counters("page_faults", "bytes_allocated") as counters:
         later = threading.Thread(target=lambda: (touch_pages(), make_and_drop_500()))

@@ -113,7 +113,10 @@ def test_other_builds_of_this_python_can_be_traced(which):
         kept = bytes(2_000_000), ctypes.CDLL(None).malloc(1_000_000)
     print((tracer.profile.end.heap_bytes - before) // 100_000)
     """
-    assert run(interpreter, "-c", script, env={"PYTHONPATH": f"{ROOT}:{os.path.dirname(pytest.__path__[0])}"}).stdout == "30\n"
+    assert (
+        run(interpreter, "-c", script, env={"PYTHONPATH": f"{ROOT}:{os.path.dirname(pytest.__path__[0])}"}).stdout
+        == "30\n"
+    )
 
 
 def test_a_library_still_finds_others_by_its_runpath(tmp_path):

@@ -16,8 +16,8 @@ from heapsnap_ext.unrecorded import unrecorded
 class Counts(dict[str, int]):
     """Values by event name, in lower case. An `Event`, or a name in another case, finds them too."""
 
-    def __missing__(self, key: object) -> int:
-        name = str(Event(key))  # type: ignore[arg-type]
+    def __missing__(self, key: Event | str) -> int:
+        name = str(Event(key))
         if name not in self:
             raise KeyError(key)
         return self[name]
@@ -28,7 +28,7 @@ class Counters:
 
     @unrecorded
     def __init__(self, *events: Event | str | int) -> None:
-        wanted = map(Event, events) if events else (event for event in Event if event.kind == EventKind.HEAP)  # type: ignore[arg-type]
+        wanted = map(Event, events) if events else (event for event in Event if event.kind == EventKind.HEAP)
         self.events = tuple(dict.fromkeys(wanted))
         for event in self.events:
             check_available(event)
@@ -72,7 +72,7 @@ class Counters:
     @unrecorded
     def accum(self, totals: Mapping[str, int]) -> Counts:
         """Adds the counts to `totals`, in place if it can change, returns the sum, and resets."""
-        sums = Counts({str(Event(name)): total for name, total in totals.items()})  # type: ignore[arg-type]
+        sums = Counts({str(Event(name)): total for name, total in totals.items()})
         for name, count in self.read().items():
             sums[name] = sums.get(name, 0) + count
         self._zero = self._latest

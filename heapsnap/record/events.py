@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum, EnumType, IntEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from heapsnap.errors import HeapsnapError
 
@@ -21,6 +21,10 @@ class _AnyCaseType(EnumType):
 
 class _Named(IntEnum, metaclass=_AnyCaseType):
     """Found by code or by name in any letter case, and printed by name."""
+
+    if TYPE_CHECKING:
+
+        def __new__(cls, value: int | str) -> Self: ...
 
     @classmethod
     def _missing_(cls, value: object) -> Self:

@@ -24,6 +24,9 @@ _NEW_PEAK_FACTOR = 1.1
 _REST_FACTOR = 4  # after a look, the sampler rests this many times as long as it took
 _NOTE = "tracemalloc sees only Python's allocators, and the peak and byte time come from periodic looks."
 
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
 
 class _Look(NamedTuple):
     elapsed_ns: int
@@ -40,7 +43,6 @@ class TracemallocEngine:
         self._places = PlaceTable(depth, _is_users)
         self._peak = self._end = _Look(0, "", 0, Usage())
         self._kept = [self._peak]
-        self._lock = threading.RLock()
         self._stopping = threading.Event()
         self._sampler = threading.Thread(target=self._watch_peak, name="heapsnap", daemon=True)
         self._sampler.start()
@@ -52,7 +54,7 @@ class TracemallocEngine:
         return not self._stopping.is_set()
 
     def snapshot(self, label: str) -> Snapshot:
-        with self._lock:
+        with _lock:
             look = self._look(label)
             if label:
                 self._kept.append(look)
@@ -64,11 +66,11 @@ class TracemallocEngine:
         return self._latest().heap_bytes, self._peak.heap_bytes
 
     def reset_peak(self) -> None:
-        with self._lock:
+        with _lock:
             self._peak = self._look()
 
     def stop(self) -> None:
-        with self._lock:
+        with _lock:
             if not self.is_tracing:
                 return
             self._stopping.set()
@@ -87,7 +89,7 @@ class TracemallocEngine:
         return self._read()
 
     def _read(self) -> Profile:
-        with self._lock:
+        with _lock:
             end, peak = self._latest(), self._peak
             looks = {look.elapsed_ns: look for look in (*self._kept, peak, end)}
             snapshots: dict[int, Snapshot] = {}
@@ -116,7 +118,7 @@ class TracemallocEngine:
         return own_profile(stacks, process, self._started_unix_ns)
 
     def _latest(self) -> _Look:
-        with self._lock:
+        with _lock:
             return self._look() if self.is_tracing else self._end
 
     def _look(self, label: str = "") -> _Look:
@@ -133,7 +135,7 @@ class TracemallocEngine:
         rest_seconds, own_bytes = _LOOK_SECONDS, 0
         while not self._stopping.wait(rest_seconds):
             began = time.monotonic()
-            with self._lock:
+            with _lock:
                 if tracemalloc.get_traced_memory()[0] - own_bytes > self._peak.heap_bytes * _NEW_PEAK_FACTOR:
                     heap_bytes = self._latest().heap_bytes
                     own_bytes = max(tracemalloc.get_traced_memory()[0] - heap_bytes, 0)

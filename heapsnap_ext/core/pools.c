@@ -4,6 +4,7 @@
 #include "events.h"
 #include "memory.h"
 
+enum { HINT_BITS = 12 };
 enum membership { IN_POOL, IN_HOST, MEMBERSHIPS };
 
 struct piece {
@@ -23,15 +24,21 @@ struct host {
     uint64_t taken_bytes, most_taken_bytes;
 };
 
-// It lasts as long as it has pieces. A search for a host is slow, so the first piece, the newest, hints at the next's.
+// It lasts as long as it has pieces.
 struct pool {
     struct piece *pieces;
     uintptr_t name;
+    uint64_t serial;
 };
 
 // All under `lock`, which is taken before the core's other locks.
 static PER_SESSION struct lock lock;
 static PER_SESSION struct table pools, pieces, hosts;
+static PER_SESSION uint64_t pool_count;
+// A search for a host is slow, so each page remembers the last one's result: the host's key, or this bit and the serial
+// of the pool that found none.
+static PER_SESSION struct table hints;
+#define HOSTLESS (1ULL << 63)
 
 static uint64_t pool_key(uintptr_t name) { return ~name | 1ULL << 63; }
 static uint64_t piece_key(uintptr_t pool, uintptr_t address) { return pool_key(pool * 0xd6e8feb86659fd93 ^ address); }
@@ -104,12 +111,15 @@ static struct host *search_host(uintptr_t address) {
     return host;
 }
 
-static struct host *find_host(const struct piece *neighbour, uintptr_t address, uint64_t size_bytes) {
-    struct host *host = neighbour ? neighbour->host : NULL;
-    if (neighbour && !host && (neighbour->address ^ address) < page_bytes())
+static struct host *find_host(const struct pool *pool, uintptr_t address, uint64_t size_bytes) {
+    uint64_t page = address >> HINT_BITS | 1ULL << 63, hint = table_find(&hints, page);
+    if (hint == (HOSTLESS | pool->serial))
         return NULL;
-    if (!host || address - host->start >= host->block.size_bytes)
+    struct host *host = hint ? (struct host *)table_find(&hosts, hint) : NULL;
+    if (!host || address - host->start >= host->block.size_bytes) {
         host = search_host(address);
+        table_set(&hints, page, host ? host_key(host->start) : HOSTLESS | pool->serial);
+    }
     bool is_counted = host && host->block.stack > HS_STACK_IGNORED;
     return is_counted && size_bytes <= host->block.size_bytes - host->taken_bytes ? host : NULL;
 }
@@ -122,8 +132,9 @@ static void add_piece(struct thread *thread, uintptr_t name, uintptr_t address, 
         session_stop(HS_STOP_NO_ROOM);
         return;
     }
-    pool->name = name;
-    struct host *host = find_host(pool->pieces, address, size_bytes);
+    if (!pool->pieces)
+        *pool = (struct pool){.name = name, .serial = ++pool_count};
+    struct host *host = find_host(pool, address, size_bytes);
     *piece = (struct piece){.pool = pool, .host = host, .address = address, .size_bytes = size_bytes, .stack = stack};
     join(&pool->pieces, piece, IN_POOL);
     if (host)
