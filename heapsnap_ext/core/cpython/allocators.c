@@ -131,6 +131,17 @@ void allocators_install(void) {
     }
 }
 
+void allocators_forget_lost(void) {
+    for (int domain = MEMORY; domain <= OBJECTS; domain++) {
+        struct python_allocator current;
+        python.get_allocator(domain, &current);
+        is_installed[domain] &= !span_holds(python.span, (uintptr_t)current.malloc);
+    }
+    struct arena_allocator arenas;
+    python.get_arena_allocator(&arenas);
+    are_arenas_installed &= !span_holds(python.span, (uintptr_t)arenas.allocate);
+}
+
 void allocators_remove(void) {
     for (int domain = MEMORY; domain <= OBJECTS; domain++) {
         struct python_allocator current;
