@@ -20,10 +20,12 @@ BLOCK_BYTES = sys.getsizeof(b"x" * SIZE)
 HALF_PAGES = 2000
 
 
-def make_and_drop_500(steps=[None] * 500):
-    """One iterator, and then only the blocks."""
-    for _ in steps:
+def make_and_drop_500():
+    left = 250  # small integers are never allocated
+    while left:
         b"x" * SIZE
+        b"y" * SIZE
+        left -= 1
 
 
 def touch_pages():
@@ -60,8 +62,8 @@ def papi_sequence(counters, half):
 
 
 EXPECTED_HALVES = [2, 2, 2, 1, 2, 6, 1, 1, 0]
-HALF_BYTES = 500 * BLOCK_BYTES + sys.getsizeof(iter([]))
-HALF = {"allocations": 501, "frees": 501, "bytes_allocated": HALF_BYTES, "bytes_freed": HALF_BYTES}
+HALF_BYTES = 500 * BLOCK_BYTES
+HALF = {"allocations": 500, "frees": 500, "bytes_allocated": HALF_BYTES, "bytes_freed": HALF_BYTES}
 
 
 @pytest.fixture(autouse=True)
@@ -125,8 +127,8 @@ def test_counters_outlast_tracers_and_each_other():
     inner_counts = inner.stop()
     make_and_drop_500()
     outer_counts = outer.stop()
-    assert (inner_counts["allocations"], outer_counts["allocations"]) == (2 * 501, 4 * 501)
-    assert tracer.profile.processes[0].allocated.total_count == 501
+    assert (inner_counts["allocations"], outer_counts["allocations"]) == (2 * 500, 4 * 500)
+    assert tracer.profile.processes[0].allocated.total_count == 500
 
 
 def test_accum_takes_any_mapping():
@@ -137,7 +139,7 @@ def test_accum_takes_any_mapping():
         counters.accum(totals)
     counters.stop()
     counters.reset()
-    assert totals == {"allocations": 1002}
+    assert totals == {"allocations": 1000}
     assert counters.accum(MappingProxyType({Event.ALLOCATIONS: 5, "FREES": 1})) == {"allocations": 5, "frees": 1}
 
 

@@ -86,6 +86,7 @@ def test_the_peak_can_be_reset(engine):
 
 
 def test_own_work_never_shows(engine, tmp_path):
+    path = str(tmp_path / "out.hs")
     with heapsnap.trace(depth=1, tracer=engine) as tracer:
         kept = block()
         first = tracer.snapshot("first")
@@ -93,7 +94,7 @@ def test_own_work_never_shows(engine, tmp_path):
         differences = tracer.snapshot().compare_to(first)
         tree = first.tree
         profile = tracer.profile
-        profile.save(tmp_path / "out.hs")
+        profile.save(path)
         converted = heapsnap.to_tracemalloc(first)
         last = tracer.snapshot()
     assert kept and statistics and differences and tree and converted

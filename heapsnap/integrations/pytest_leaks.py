@@ -8,6 +8,7 @@ from __future__ import annotations
 import gc
 import logging
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -24,7 +25,8 @@ _INNERMOST, _ANYWHERE = 1, 2  # the marks of `select_stacks`
 # What is allocated below these frames is kept for pytest's report, or in a bounded cache of the standard library.
 _WARNINGS = re.compile(r"/(?:_py_)?warnings\.py:(?:_showwarnmsg|WarningMessage)")
 _KEEPERS = re.compile(
-    r"/_pytest/(?:logging|capture)\.py:|/re/__init__\.py:_compile$|/linecache\.py:|<frozen linecache>"
+    r"/_pytest/(?:logging|capture|subtests|reports)\.py:|/re/__init__\.py:_compile$"
+    r"|/linecache\.py:|<frozen (?:linecache|abc)>"
     r"|/pathlib(?:/\w+)?\.py:\w+\._?parse_pa"  # it interns strings, and now and then their table grows
 )
 
@@ -57,7 +59,7 @@ def _matches(pattern: re.Pattern[str], frame: Frame) -> bool:
 @unrecorded
 def release_all_but_leaks(item: Any, tracer: Tracer, allowed_bytes: int) -> None:
     if find_leaks(tracer, allowed_bytes):
-        gc.collect()
+        _collect_garbage()
     if find_leaks(tracer, allowed_bytes):
         stash = dict(item.stash._storage)
         item.session._setupstate.teardown_exact(item.parent)
@@ -66,7 +68,15 @@ def release_all_but_leaks(item: Any, tracer: Tracer, allowed_bytes: int) -> None
         for handler in logging.root.handlers:
             if type(handler).__module__ == "_pytest.logging":
                 getattr(handler, "records", []).clear()  # the report has their text
-        gc.collect()
+        _collect_garbage()
+
+
+def _collect_garbage() -> None:
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()  # it keeps the names of attributes alive
+    gc.collect()
 
 
 def is_clean_the_second_time(item: Any, run: Callable[[], None], tracer: Tracer, allowed_bytes: int) -> bool:
