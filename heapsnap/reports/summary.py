@@ -217,7 +217,7 @@ class _Parts:
         elif gap.other_bytes:
             text = (
                 f"{format_bytes(gap.other_bytes)} of RSS is outside the heap: code, static data, mapped files, "
-                "thread stacks, pages shared with a parent, or free memory that the allocator keeps."
+                "thread stacks, pages shared with a parent, free memory that the allocator keeps, or heapsnap's tables."
             )
         else:
             return None
