@@ -11,6 +11,7 @@ from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNK
 from heapsnap.model.patterns import function_matcher
 from heapsnap.model.stacks import StackTableBuilder
 from heapsnap.record.settings import Settings
+from heapsnap.record.sources import functions_by_indentation
 from heapsnap.symbols import Module, Symbolizer
 from heapsnap_ext import definitions, state_file
 from heapsnap_ext.definitions import Definitions, Role
@@ -75,7 +76,7 @@ class FrameReader:
         from heapsnap.record.tracemalloc_traces import functions_by_line
 
         if file not in self._functions:
-            self._functions[file] = functions_by_line(file)
+            self._functions[file] = functions_by_line(file) or functions_by_indentation(file)
         return self._functions[file]
 
     def _meaning(self, frames: Iterable[Frame]) -> Meaning:

@@ -1,4 +1,4 @@
-"""Copies the source lines of the user's own frames, so that a profile shows them anywhere."""
+"""Reads source files: the lines of the user's own frames, so that a profile shows them anywhere, and names."""
 
 from __future__ import annotations
 
@@ -27,6 +27,29 @@ def source_lines(frames: Iterable[Frame], directory: str) -> dict[tuple[str, int
                 text = lines[number - 1].decode("utf-8-sig", "replace").strip()
                 sources[file, number] = text[:_MOST_LINE_CHARACTERS]
     return sources
+
+
+def functions_by_indentation(path: str) -> dict[int, str]:
+    """Qualified names by line, for a Python file whose syntax is newer than this interpreter's."""
+    import tokenize
+
+    names: dict[int, str] = {}
+    scopes = [(-1, "<module>", "")]  # the column of its header, its name, and what its members' names begin with
+    statement: list[tokenize.TokenInfo] = []
+    with suppress(SyntaxError, ValueError, tokenize.TokenError):
+        for token in tokenize.tokenize((line + b"\n" for line in _read_lines(path)).__next__):
+            if token.type == tokenize.NEWLINE and statement:
+                first_line, column = statement[0].start
+                scopes = [scope for scope in scopes if scope[0] < column]
+                names.update(dict.fromkeys(range(first_line, token.end[0] + 1), scopes[-1][1]))
+                words = [part.string for part in statement[:3] if part.string != "async"]
+                if words[0] in ("def", "class") and len(words) > 1:
+                    name = scopes[-1][2] + words[1]
+                    scopes.append((column, name, name + (".<locals>." if words[0] == "def" else ".")))
+                statement = []
+            elif token.string.strip() and token.type not in (tokenize.COMMENT, tokenize.ENCODING):
+                statement.append(token)
+    return names
 
 
 def _read_lines(path: str) -> list[bytes]:

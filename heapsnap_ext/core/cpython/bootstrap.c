@@ -14,7 +14,8 @@
 #include "stable_api.h"
 
 // Only built-in modules. The exit handler is the first, so it runs last. Workers of multiprocessing leave by _exit.
-static const char SOURCE[] = "import atexit, posix\n"
+static const char SOURCE[] = "import atexit, posix, sys\n"
+                             "if sys.version_info < (3, 12): from gc import disable, enable, isenabled\n"
                              "from _tracemalloc import *\n"
                              "from _tracemalloc import _get_object_traceback, _get_traces\n"
                              "atexit.register(finish)\n"
@@ -40,6 +41,7 @@ static uint64_t highest_bytes;
 static int64_t start_ns, last_look_ns, spent_ns;
 
 static void *global(const char *name) { return api.PyDict_GetItemString(globals, name); }
+static void *call(const char *name) { return api.PyObject_CallFunction(global(name), NULL); }
 static void *none(void) { return api.Py_BuildValue(""); }
 
 static void flag(enum hs_flag flag) {
@@ -52,6 +54,7 @@ static void flag(enum hs_flag flag) {
 // A run of the import machinery's frames is shown as one, so tracemalloc must keep more than the depth.
 static void start_tracing(void) {
     api.Py_DecRef(api.PyObject_CallFunction(global("start"), "i", session.config.depth * FRAMES_PER_SHOWN_FRAME));
+    bypass_allocators(ABOVE_TRACEMALLOC);
     api.Py_DecRef(witness);
     witness = api.Py_BuildValue("y", "heapsnap");
     flag(HS_TRACEMALLOC);
@@ -64,7 +67,7 @@ static uint64_t traced_bytes(void) {
         start_tracing();
     }
     api.Py_DecRef(traceback);
-    void *sizes = api.PyObject_CallFunction(global("get_traced_memory"), NULL);
+    void *sizes = call("get_traced_memory");
     uint64_t size_bytes = sizes ? number_at(sizes, 0) : looks_shown_bytes();
     api.Py_DecRef(sizes);
     return size_bytes;
@@ -81,24 +84,40 @@ static bool is_look_due(uint64_t size_bytes, int64_t now_ns) {
            (change_bytes > LEAST_CHANGE_BYTES + shown_bytes / PEAK_STEP || now_ns - last_look_ns > LOOK_PERIOD_NS);
 }
 
+// Before 3.12, the tuples of the traces would set off collections that the program does not have alone.
+static void look(void) {
+    void *was_collecting = global("isenabled") ? call("isenabled") : NULL;
+    bool pauses_collections = was_collecting && api.PyObject_IsTrue(was_collecting);
+    if (pauses_collections)
+        api.Py_DecRef(call("disable"));
+    void *traces = call("_get_traces");
+    if (traces)
+        looks_show(traces);
+    api.Py_DecRef(traces);
+    api.PyErr_Clear();
+    if (pauses_collections)
+        api.Py_DecRef(call("enable"));
+    api.Py_DecRef(was_collecting);
+}
+
 // With the GIL.
 static void poll_traces(bool must_look) {
     if (LOAD(phase) != TRACING || LOAD(process_page.session_id) == SESSION_STOPPED ||
         __atomic_exchange_n(&is_polling, true, __ATOMIC_ACQUIRE))
         return;
     int saved_errno = errno;
+    bool was_inside = this_thread.inside;
+    this_thread.inside = true;
     uint64_t size_bytes = traced_bytes();
     int64_t now_ns = clock_ns();
     if (must_look || is_look_due(size_bytes, now_ns)) {
-        void *traces = api.PyObject_CallFunction(global("_get_traces"), NULL);
-        if (traces)
-            looks_show(traces);
-        api.Py_DecRef(traces);
+        look();
         highest_bytes = size_bytes > highest_bytes ? size_bytes : highest_bytes;
         last_look_ns = clock_ns();
         spent_ns += last_look_ns - now_ns;
     }
     api.PyErr_Clear();
+    this_thread.inside = was_inside;
     errno = saved_errno;
     PUBLISH(is_polling, false);
 }
@@ -139,9 +158,9 @@ static bool start_helper(void) {
     return true;
 }
 
-// With the GIL. A finalizer that forks or exits may be running in the helper itself.
+// With the GIL.
 static void wait_for_helper(void) {
-    if (ACQUIRE(helper_state) == NO_HELPER || pthread_equal(helper, pthread_self()))
+    if (ACQUIRE(helper_state) == NO_HELPER)
         return;
     void *thread_state = api.PyEval_SaveThread();
     while (!claim_helper())
@@ -203,7 +222,7 @@ static void *after_fork(void *self, void *unused) {
     highest_bytes = next_helper_ns = 0;
     looks_forget_large();
     if (phase == TRACING) {
-        api.Py_DecRef(api.PyObject_CallFunction(global("clear_traces"), NULL));
+        api.Py_DecRef(call("clear_traces"));
         start_tracing();
         api.PyErr_Clear();
     }
@@ -243,7 +262,7 @@ static int on_audit_event(const char *event, void *arguments, void *unused) {
 }
 
 void bootstrap_arm(void) {
-    bypass_allocators();
+    bypass_allocators(BELOW_TRACEMALLOC);
     api.PySys_AddAuditHook(on_audit_event, NULL);
 }
 

@@ -9,7 +9,7 @@
 
 enum { DOMAIN_COUNT = 3, OWN_TRACES = 0, BYTES_PER_CALL = 32 };
 
-static struct python_allocator originals[DOMAIN_COUNT];
+static struct python_allocator originals[2 * DOMAIN_COUNT];
 static uint64_t moved_bytes; // since the last poll; threads may lose each other's additions
 
 HOT bool enter(void) {
@@ -43,44 +43,49 @@ static void release(const struct python_allocator *original, void *context, void
     leave(was_inside, NULL, 0);
 }
 
-#define HOOKS(domain)                                                                                                  \
-    static void *malloc_##domain(void *context, size_t size) {                                                         \
+#define HOOKS(index)                                                                                                   \
+    static void *malloc_##index(void *context, size_t size) {                                                          \
         bool was_inside = enter();                                                                                     \
-        return leave(was_inside, originals[domain].malloc(context, size), size);                                       \
+        return leave(was_inside, originals[index].malloc(context, size), size);                                        \
     }                                                                                                                  \
-    static void *calloc_##domain(void *context, size_t count, size_t size) {                                           \
+    static void *calloc_##index(void *context, size_t count, size_t size) {                                            \
         bool was_inside = enter();                                                                                     \
-        return leave(was_inside, originals[domain].calloc(context, count, size), count * size);                        \
+        return leave(was_inside, originals[index].calloc(context, count, size), count * size);                         \
     }                                                                                                                  \
-    static void *realloc_##domain(void *context, void *block, size_t size) {                                           \
-        return resize(&originals[domain], context, block, size);                                                       \
+    static void *realloc_##index(void *context, void *block, size_t size) {                                            \
+        return resize(&originals[index], context, block, size);                                                        \
     }                                                                                                                  \
-    static void free_##domain(void *context, void *block) { release(&originals[domain], context, block); }
+    static void free_##index(void *context, void *block) { release(&originals[index], context, block); }
 
-HOOKS(0)
-HOOKS(1)
-HOOKS(2)
+HOOKS(0) HOOKS(1) HOOKS(2) HOOKS(3) HOOKS(4) HOOKS(5)
+#define ALLOCATOR(index) {NULL, malloc_##index, calloc_##index, realloc_##index, free_##index}
+static const struct python_allocator ALLOCATORS[] = {ALLOCATOR(0), ALLOCATOR(1), ALLOCATOR(2),
+                                                     ALLOCATOR(3), ALLOCATOR(4), ALLOCATOR(5)};
 
-void bypass_allocators(void) {
-    struct python_allocator hooks[DOMAIN_COUNT] = {{NULL, malloc_0, calloc_0, realloc_0, free_0},
-                                                   {NULL, malloc_1, calloc_1, realloc_1, free_1},
-                                                   {NULL, malloc_2, calloc_2, realloc_2, free_2}};
+void bypass_allocators(enum bypass_layer layer) {
     for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
-        python.get_allocator(domain, &originals[domain]);
-        hooks[domain].context = originals[domain].context;
-        python.set_allocator(domain, &hooks[domain]);
+        int index = layer * DOMAIN_COUNT + domain;
+        struct python_allocator current, hooks = ALLOCATORS[index];
+        python.get_allocator(domain, &current);
+        // Any hook but tracemalloc's may lead to this layer already.
+        if (layer == ABOVE_TRACEMALLOC && !span_holds(python.span, (uintptr_t)current.malloc))
+            continue;
+        originals[index] = current;
+        hooks.context = current.context;
+        python.set_allocator(domain, &hooks);
     }
 }
 
 // The block may have come from malloc, or from one of Python's allocators.
 static int track(unsigned domain, uintptr_t address, size_t size_bytes) {
+    bool was_inside = enter();
     int error = api.PyTraceMalloc_Track(domain, address, size_bytes);
     if (!error) {
         record_free(DOMAIN_MALLOC, (void *)address);
         if (domain != OWN_TRACES)
             api.PyTraceMalloc_Untrack(OWN_TRACES, address);
-        leave(enter(), (void *)address, size_bytes);
     }
+    leave(was_inside, error ? NULL : (void *)address, size_bytes);
     return error;
 }
 

@@ -1,0 +1,111 @@
+// Holds the core's layout of one CPython against that version's headers. Prints each difference, then the count of checks.
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <internal/pycore_context.h>
+#include <internal/pycore_frame.h>
+#include <internal/pycore_interp.h>
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
+#endif
+
+#include "cpython/layouts.c"
+
+static int checks;
+
+static void check(const char *name, long ours, long theirs) {
+    checks++;
+    if (ours != theirs)
+        printf("%s is %ld, and the headers say %ld\n", name, ours, theirs);
+}
+
+#define SAME(ours, theirs) check(#ours, ours, theirs)
+#define AT(ours, type, member) SAME(ours, offsetof(type, member))
+#define STATE(member) (long)offsetof(PyInterpreterState, member)
+#define SIZE(type, member) sizeof(((type *)0)->member)
+
+static uint32_t string_state(int kind, int is_compact, int is_ascii) {
+    PyASCIIObject string = {.state = {.kind = kind, .compact = is_compact, .ascii = is_ascii}};
+    return *(uint32_t *)&string.state;
+}
+
+static void check_objects(const struct layout *layout) {
+    AT(OBJECT_TYPE, PyObject, ob_type), AT(OBJECT_SIZE, PyVarObject, ob_size), AT(BYTES_DATA, PyBytesObject, ob_sval);
+    AT(TYPE_DEALLOC, PyTypeObject, tp_dealloc), AT(TYPE_FLAGS, PyTypeObject, tp_flags);
+    AT(TYPE_FREE, PyTypeObject, tp_free), SAME(HEAP_TYPE, Py_TPFLAGS_HEAPTYPE);
+    SAME(layout->type_bytes, sizeof(PyTypeObject)), SAME(layout->type_bytes <= MOST_TYPE_BYTES, true);
+    AT(STRING_LENGTH, PyASCIIObject, length), AT(STRING_STATE, PyASCIIObject, state);
+    SAME(7 << STRING_WIDTH_BIT, string_state(7, 0, 0)), SAME(1 << STRING_COMPACT_BIT, string_state(0, 1, 0));
+    SAME(1 << STRING_ASCII_BIT, string_state(0, 0, 1));
+    SAME(layout->ascii_data, sizeof(PyASCIIObject)), SAME(layout->compact_data, sizeof(PyCompactUnicodeObject));
+    AT(layout->compact_data, PyUnicodeObject, data);
+    AT(CODE_FILENAME, PyCodeObject, co_filename), AT(CODE_QUALNAME, PyCodeObject, co_qualname);
+    AT(CODE_LINETABLE, PyCodeObject, co_linetable), AT(layout->code_first_line, PyCodeObject, co_firstlineno);
+    AT(layout->code_first_traceable, PyCodeObject, _co_firsttraceable);
+    AT(layout->code_instructions, PyCodeObject, co_code_adaptive);
+}
+
+static void check_frames(const struct layout *layout) {
+    AT(THREAD_INTERPRETER, PyThreadState, interp), AT(layout->frame_previous, _PyInterpreterFrame, previous);
+    AT(layout->frame_owner, _PyInterpreterFrame, owner), SAME(1, SIZE(_PyInterpreterFrame, owner));
+    SAME(OWNED_BY_GENERATOR, FRAME_OWNED_BY_GENERATOR);
+    SAME((int)FRAME_OWNED_BY_THREAD < FIRST_SHIM_OWNER && (int)FRAME_OWNED_BY_FRAME_OBJECT < FIRST_SHIM_OWNER, true);
+#if PY_MINOR_VERSION < 13
+    AT(layout->thread_cframe, PyThreadState, cframe), AT(layout->top_frame, _PyCFrame, current_frame);
+    AT(layout->frame_code, _PyInterpreterFrame, f_code), AT(FRAME_INSTRUCTION, _PyInterpreterFrame, prev_instr);
+#else
+    SAME(layout->thread_cframe, 0), AT(layout->top_frame, PyThreadState, current_frame);
+    AT(layout->frame_code, _PyInterpreterFrame, f_executable), AT(FRAME_INSTRUCTION, _PyInterpreterFrame, instr_ptr);
+#endif
+#if PY_MINOR_VERSION == 11
+    AT(CFRAME_PREVIOUS, _PyCFrame, previous), AT(FRAME_IS_ENTRY, _PyInterpreterFrame, is_entry);
+#elif PY_MINOR_VERSION < 14
+    SAME(FIRST_SHIM_OWNER, FRAME_OWNED_BY_CSTACK);
+#else
+    SAME(FIRST_SHIM_OWNER, FRAME_OWNED_BY_INTERPRETER), SAME(CODE_TAG_BITS, Py_TAG_BITS);
+#endif
+}
+
+#if PY_MINOR_VERSION < 13
+#define FLOATS_HEAD STATE(float_state.free_list)
+#define EACH_LIST(DO)                                                                                                  \
+    DO(FLOATS, float_state.free_list, float_state.numfree) DO(TUPLES, tuple.free_list, tuple.numfree[0])               \
+    DO(LISTS, list.free_list, list.numfree) DO(DICTS, dict_state.free_list, dict_state.numfree)                        \
+    DO(DICT_KEYS, dict_state.keys_free_list, dict_state.keys_numfree) DO(CONTEXTS, context.freelist, context.numfree)
+#define SLICE_CACHE slice_cache
+#elif PY_MINOR_VERSION == 13
+#define OF(name) object_state.freelists.name
+#define FLOATS_HEAD STATE(OF(floats.items))
+#define EACH_LIST(DO)                                                                                                  \
+    DO(FLOATS, OF(floats.items), OF(floats.numfree)) DO(TUPLES, OF(tuples.items), OF(tuples.numfree[0]))               \
+    DO(LISTS, OF(lists.items), OF(lists.numfree)) DO(DICTS, OF(dicts.items), OF(dicts.numfree))                        \
+    DO(DICT_KEYS, OF(dictkeys.items), OF(dictkeys.numfree)) DO(CONTEXTS, OF(contexts.items), OF(contexts.numfree))
+#define SLICE_CACHE OF(slices.slice_cache)
+#else
+#define FLOATS_HEAD STATE(object_state.freelists.floats)
+#endif
+
+static void check_free_lists(const struct layout *layout) {
+    SAME(labs((long)layout->floats - FLOATS_HEAD) < FLOATS_SEARCH_BYTES, true);
+#if PY_MINOR_VERSION < 14
+    const struct free_list *lists = layout->free_lists;
+#define CHECK_LIST(name, their_items, their_count)                                                                     \
+    SAME(lists[name].items, STATE(their_items) - FLOATS_HEAD), SAME(lists[name].count, STATE(their_count) - FLOATS_HEAD); \
+    SAME(sizeof(int32_t), SIZE(PyInterpreterState, their_count));                                                      \
+    SAME(lists[name].shape == LINKED, SIZE(PyInterpreterState, their_items) == lists[name].repeats * sizeof(void *));
+    EACH_LIST(CHECK_LIST)
+    SAME(lists[SLICES].items, STATE(SLICE_CACHE) - FLOATS_HEAD), SAME(lists[TUPLES].repeats, PyTuple_NFREELISTS);
+    AT(lists[TUPLES].link, PyTupleObject, ob_item), AT(lists[CONTEXTS].link, PyContext, ctx_weakreflist);
+    SAME(layout->uniform_list_count, 0);
+#else
+    AT(0, struct _Py_freelists, floats), AT(0, struct _Py_freelist, freelist), AT(8, struct _Py_freelist, size);
+    SAME(16 * layout->uniform_list_count, sizeof(struct _Py_freelists));
+    SAME(layout->uniform_list_count <= MOST_UNIFORM_LISTS, true);
+#endif
+}
+
+int main(void) {
+    const struct layout *layout = layout_of(PY_VERSION_HEX);
+    check_objects(layout), check_frames(layout), check_free_lists(layout);
+    SAME(!layout_of(PY_VERSION_HEX >> 16 << 16 | 0xb1), true); // a beta
+    printf("%d checks\n", checks);
+}
