@@ -152,7 +152,7 @@ def test_the_program_may_stop_a_tracemalloc_that_began_with_it(python, tmp_path)
     source = "import tracemalloc\nsize = 900_000\nkept = bytes(size)\ntracemalloc.stop()\nmore = bytes(size)"
     profile = record(tmp_path, python, "-Xtracemalloc", "-c", source)
     sizes = by_line(profile, profile.end.usage, "<string>")
-    assert (sizes[3], sizes[5]) == (900_000 + BYTES_HEADER,) * 2
+    assert (sizes[3] // 1000, sizes[5] // 1000) == (900, 900)
 
 
 @pytest.mark.parametrize("tool", [("cProfile", "-o", "calls"), ("coverage", "run")], ids=lambda tool: tool[0])

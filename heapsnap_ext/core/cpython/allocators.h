@@ -2,4 +2,6 @@
 #pragma once
 
 void allocators_install(void);
+// When an interpreter starts: from 3.12, each start puts CPython's own allocators back.
+void allocators_forget_lost(void);
 void allocators_remove(void);

@@ -161,10 +161,7 @@ void free_lists_close(void) {
         watched_high_count = &ZERO;
 }
 
-void free_lists_close_anew(void) {
-    floats = NULL;
-    free_lists_close();
-}
+void free_lists_forget(void) { floats = NULL; }
 
 // Such a count only decides whether the list takes an item, so a race with its owner does no harm.
 void free_lists_close_in_subinterpreter(void) {

@@ -17,8 +17,8 @@ HOT void free_lists_keep_empty(void) {
 
 // It takes effect at the next allocation.
 void free_lists_close(void);
-// The same, when the interpreter whose lists were closed is gone.
-void free_lists_close_anew(void);
+// When the interpreter whose lists were closed is gone.
+void free_lists_forget(void);
 // Closes those lists of the calling thread's interpreter that a count alone closes. It needs no GIL.
 void free_lists_close_in_subinterpreter(void);
 // With the GIL.

@@ -115,7 +115,10 @@ void *python_wake(void) {
             _Unwind_Backtrace(look_for_main, NULL);
         is_portable ? bootstrap_arm() : python_install_hooks();
     } else if (!is_portable) {
-        free_lists_close_anew(); // a host has started another interpreter
+        // A host has started another interpreter.
+        allocators_forget_lost();
+        free_lists_forget();
+        python_install_hooks();
     }
     if (is_portable)
         return NULL;
