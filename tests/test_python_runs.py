@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -116,7 +117,7 @@ def test_each_import_is_one_frame(scenes):
     assert not [frame for frame in profile.stacks.frames if frame.file.startswith("<frozen importlib._bootstrap")]
     stacks = {functions(profile, stack) for stack, _, _ in profile.end.usage}
     assert ("<module>", "<import>", "<module>", "<import>", "<module>") in stacks
-    assert not any(pair == ("<import>", "<import>") for stack in stacks for pair in zip(stack, stack[1:], strict=False))
+    assert not any(pair == ("<import>", "<import>") for stack in stacks for pair in pairwise(stack))
 
 
 def test_the_program_sees_what_it_sees_alone(python, scenes):

@@ -40,6 +40,7 @@ def test_the_engines_agree_on_each_line(python, tmp_path):
         assert theirs[line] == pytest.approx(ours[line], rel=TOLERANCE_SHARE, abs=TOLERANCE_BYTES), line
     for size_bytes in (101_000, 102_000, 111_000, 115_000):
         assert stack_with(sampled, sampled.end.usage, size_bytes) == stack_with(exact, exact.end.usage, size_bytes)
+    assert under(sampled, sampled.end.usage, "<interpreter>") < 150_000  # tracemalloc's tables are left out
     assert (exact.processes[0].peak_is_sampled, sampled.processes[0].peak_is_sampled) == (False, True)
 
 
@@ -56,8 +57,8 @@ def test_an_unknown_build_gets_python_lines_and_native_blocks(tmp_path):
 
 SEES = """
 import os, sys, threading
-print(sys.argv, sys.orig_argv, sys.path, sys.flags, sorted(globals()), __spec__ and __spec__.name, sys._getframe().f_back
-      and sys._getframe().f_back.f_code.co_name, "sitecustomize" in sys.modules, len(os.listdir("/proc/self/task")))
+print(sys.argv, sys.orig_argv, sys.path, sys.flags, sorted(globals()), __spec__ and __spec__.name)
+print(sys._getframe().f_back is None, "sitecustomize" in sys.modules, len(os.listdir("/proc/self/task")))
 size = 500_000
 kept = b"x" * size
 """
@@ -154,11 +155,18 @@ def test_a_killed_program_keeps_its_last_look(tmp_path):
     assert under(profile, profile.end.usage, "take") // 1000 == 9000
 
 
+STOPS = """
+import tracemalloc
+tracemalloc.stop()
+bytearray(99_000)
+def take(size):
+    return bytes(size)
+kept = take(700_000)
+"""
+
+
 def test_a_program_that_stops_tracemalloc_is_noted_and_traced_on(tmp_path):
-    source = (
-        "import tracemalloc\ntracemalloc.stop()\nbytearray(99_000)\ndef take(n):\n    return bytes(n)\nx = take(700_000)"
-    )
-    profile = record_source(tmp_path, sys.executable, source, PORTABLE)
+    profile = record_source(tmp_path, sys.executable, STOPS, PORTABLE)
     assert under(profile, profile.end.usage, "take") // 1000 == 700
     assert "stopped or cleared tracemalloc" in " ".join(profile.processes[0].notes)
 

@@ -40,7 +40,7 @@ _FLAG_NOTES = {
     ),
     state_file.TRACES_CLEARED: "{name} stopped or cleared tracemalloc, which then forgot the Python blocks so far.",
 }
-_TOO_OLD_NOTE = "{name} is older than Python 3.8, which --tracer=tracemalloc needs, so it has native stacks."
+_TOO_OLD_NOTE = "{name} is older than Python 3.9, which --tracer=tracemalloc needs, so it has native stacks."
 
 
 def read_process(

@@ -267,7 +267,8 @@ void bootstrap_arm(void) {
 }
 
 bool bootstrap_find_functions(void *scope) {
-    bool has_all = true;
+    // New in 3.9. Before it, a pending call that comes as the interpreter ends prints an error.
+    bool has_all = dlsym(scope, "PyInterpreterState_Get");
 #define FIND(result, name, ...) has_all &= (api.name = dlsym(scope, #name)) != NULL;
     EACH_STABLE_FUNCTION(FIND)
     return has_all;

@@ -5,7 +5,7 @@
 
 #include "../system.h"
 
-// False if the interpreter is older than 3.8. `scope` is as for dlsym.
+// False if the interpreter is older than 3.9. `scope` is as for dlsym.
 bool bootstrap_find_functions(void *scope);
 // When the first thread state exists.
 void bootstrap_arm(void);

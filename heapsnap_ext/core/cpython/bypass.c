@@ -7,10 +7,21 @@
 #include "looks.h"
 #include "stable_api.h"
 
-enum { DOMAIN_COUNT = 3, OWN_TRACES = 0, BYTES_PER_CALL = 32 };
+enum { DOMAIN_COUNT = 3, LOWER_RAW = 0, OWN_TRACES = 0, BYTES_PER_CALL = 32 };
 
 static struct python_allocator originals[2 * DOMAIN_COUNT];
 static uint64_t moved_bytes; // since the last poll; threads may lose each other's additions
+
+// When an object comes from a free list, tracemalloc may store a new traceback outside the upper layer. It takes that
+// from the lower one, and then calls malloc for an entry of its table and perhaps for more buckets.
+enum { MOST_TABLE_BLOCKS = 2 };
+static const struct this_thread *table_writer;
+static int table_blocks_left;
+
+bool bypass_is_table_block(const struct caller *caller) {
+    return LOAD(table_writer) == &this_thread && span_holds(python.span, caller->pc) &&
+           __atomic_fetch_sub(&table_blocks_left, 1, __ATOMIC_RELAXED) > 0;
+}
 
 HOT bool enter(void) {
     bool was_inside = this_thread.inside;
@@ -20,6 +31,8 @@ HOT bool enter(void) {
 
 HOT void *leave(bool was_inside, void *block, size_t size_bytes) {
     if (!was_inside) {
+        if (LOAD(table_writer) == &this_thread)
+            STORE(table_writer, NULL);
         if (block && size_bytes >= LARGE_BYTES)
             looks_add_large((uintptr_t)block, size_bytes);
         STORE(moved_bytes, LOAD(moved_bytes) + size_bytes + BYTES_PER_CALL);
@@ -27,6 +40,16 @@ HOT void *leave(bool was_inside, void *block, size_t size_bytes) {
             STORE(moved_bytes, 0);
     }
     this_thread.inside = was_inside;
+    return block;
+}
+
+static void *allocate(int index, void *context, size_t size) {
+    bool was_inside = enter();
+    void *block = leave(was_inside, originals[index].malloc(context, size), size);
+    if (index == LOWER_RAW && !was_inside) {
+        STORE(table_blocks_left, MOST_TABLE_BLOCKS);
+        STORE(table_writer, &this_thread);
+    }
     return block;
 }
 
@@ -44,10 +67,7 @@ static void release(const struct python_allocator *original, void *context, void
 }
 
 #define HOOKS(index)                                                                                                   \
-    static void *malloc_##index(void *context, size_t size) {                                                          \
-        bool was_inside = enter();                                                                                     \
-        return leave(was_inside, originals[index].malloc(context, size), size);                                        \
-    }                                                                                                                  \
+    static void *malloc_##index(void *context, size_t size) { return allocate(index, context, size); }                 \
     static void *calloc_##index(void *context, size_t count, size_t size) {                                            \
         bool was_inside = enter();                                                                                     \
         return leave(was_inside, originals[index].calloc(context, count, size), count * size);                         \

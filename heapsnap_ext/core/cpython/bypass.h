@@ -1,8 +1,14 @@
-// --tracer=tracemalloc: keeps the blocks that tracemalloc sees away from the hooks for malloc, so that each counts once.
+// --tracer=tracemalloc: keeps what tracemalloc sees from the hooks for malloc, so that each block counts once.
 #pragma once
+
+#include <stdbool.h>
+
+#include "../arch/arch.h"
 
 // The upper layer also leaves out tracemalloc's own tables. It goes when tracemalloc stops, and the lower one stays.
 enum bypass_layer { BELOW_TRACEMALLOC, ABOVE_TRACEMALLOC };
 void bypass_allocators(enum bypass_layer layer);
 // For what extensions such as numpy take from malloc and then report to tracemalloc. It may allocate.
 void bypass_tracked_blocks(void);
+// Whether a block that has reached the hook for malloc is part of tracemalloc's tables.
+bool bypass_is_table_block(const struct caller *caller);

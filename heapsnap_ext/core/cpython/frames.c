@@ -3,6 +3,7 @@
 // Only the thread itself changes its frames, so this needs no GIL.
 #include "../capture.h"
 #include "../memory.h"
+#include "bypass.h"
 #include "code.h"
 
 // A frame may have a shim, and an import takes several levels that are one frame.
@@ -164,6 +165,8 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
     walker->stack = HS_STACK_NONE;
     if (LIKELY(walker->path.length && !session.config.native))
         return walker->stack = stack_of_path(&walker->path);
+    if (session.config.beside_tracemalloc && bypass_is_table_block(caller))
+        return HS_STACK_IGNORED;
     // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
     if (!walker->path.length && python.is_program && thread->tid == process_page.pid &&
         span_holds(python.span, caller->pc)) {

@@ -9,7 +9,7 @@
 #include "code.h"
 #include "stable_api.h"
 
-// A trace is a tuple of these. Before 3.9 it lacks the last.
+// A trace is a tuple of these.
 enum { TRACE_SIZE = 1, TRACE_PLACES, TRACE_DEPTH };
 enum { LARGE_BITS = 12, MEMO_BITS = 14, MOST_FRAMES = 1 << 16, POOLED_BYTES = 512 };
 #define IMPORT_OWNER UINT32_MAX
@@ -103,7 +103,7 @@ static uint32_t frame_of_place(void *place) {
 static uint32_t stack_of_trace(void *trace) {
     void *places = api.PyTuple_GetItem(trace, TRACE_PLACES);
     ssize_t count = api.PyTuple_Size(places);
-    bool is_cut = api.PyTuple_Size(trace) > TRACE_DEPTH && number_at(trace, TRACE_DEPTH) > (uint64_t)count;
+    bool is_cut = number_at(trace, TRACE_DEPTH) > (uint64_t)count;
     path.length = 0;
     if (is_cut)
         path_push(&path, HS_FRAME_CUT);

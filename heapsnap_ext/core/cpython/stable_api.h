@@ -1,4 +1,4 @@
-// The functions of CPython's C API that --tracer=tracemalloc calls. They are the same in every build from 3.8 on.
+// The functions of CPython's C API that --tracer=tracemalloc calls. They are the same in every build from 3.9 on.
 #pragma once
 
 #include <sys/types.h>

@@ -1,4 +1,4 @@
-// Holds the core's layout of one CPython against that version's headers. Prints each difference, then the count of checks.
+// Holds the core's layout of one CPython against that version's headers. Prints the differences, then a count.
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <internal/pycore_context.h>
@@ -89,7 +89,8 @@ static void check_free_lists(const struct layout *layout) {
 #if PY_MINOR_VERSION < 14
     const struct free_list *lists = layout->free_lists;
 #define CHECK_LIST(name, their_items, their_count)                                                                     \
-    SAME(lists[name].items, STATE(their_items) - FLOATS_HEAD), SAME(lists[name].count, STATE(their_count) - FLOATS_HEAD); \
+    SAME(lists[name].items, STATE(their_items) - FLOATS_HEAD);                                                         \
+    SAME(lists[name].count, STATE(their_count) - FLOATS_HEAD);                                                         \
     SAME(sizeof(int32_t), SIZE(PyInterpreterState, their_count));                                                      \
     SAME(lists[name].shape == LINKED, SIZE(PyInterpreterState, their_items) == lists[name].repeats * sizeof(void *));
     EACH_LIST(CHECK_LIST)
