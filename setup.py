@@ -11,6 +11,7 @@ DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "c
 CORE = Path("heapsnap_ext/core")
 HEADERS = sorted(map(str, CORE.parent.rglob("*.h")))
 EMBEDDED = "heapsnap_ext.embedded_core"  # the module that has the core linked in, for the Python API
+SHARED = "heapsnap_ext._cython"  # Cython's own support code, once instead of in every module
 CORE_FLAGS = [
     *("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-fno-strict-aliasing"),
     *("-fasynchronous-unwind-tables", "-fno-builtin-malloc", "-Wall", "-Wextra", "-Wno-unused-parameter"),
@@ -70,7 +71,10 @@ preloaded = Library(
     depends=HEADERS,
     extra_link_args=[*CORE_LINK_FLAGS, "-Wl,-z,defs"],
 )
-setup(
-    cmdclass={"build_ext": Build},
-    ext_modules=[preloaded, *cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES)],
+compiled = cythonize(
+    [*modules, Extension(SHARED, [], extra_compile_args=["-O2", "-g0"])],
+    build_dir="build/cython",
+    compiler_directives=DIRECTIVES,
+    shared_utility_qualified_name=SHARED,
 )
+setup(cmdclass={"build_ext": Build}, ext_modules=[preloaded, *compiled])
