@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 import pytest
-from support import ROOT, compile_program, compile_text, missing, require_module, require_python, run
+from support import HEAPSNAP, ROOT, compile_program, compile_text, missing, require_module, require_python, run
 
 import heapsnap
 
@@ -153,6 +153,24 @@ def test_many_starts_and_stops_beside_busy_threads_leave_nothing(extension):
     """
     resident_bytes, mappings, descriptors = map(int, python(script, extension).stdout.split())
     assert resident_bytes < 500_000 and mappings <= 2 and descriptors == 0
+
+
+@pytest.mark.parametrize("is_within_a_run", [False, True])
+def test_threads_may_load_and_unload_libraries_meanwhile(extension, tmp_path, is_within_a_run):
+    script = """if 1:
+    import ctypes, sys, threading, heapsnap
+    reload = ctypes.CDLL(sys.argv[1]).reload
+    threads = [threading.Thread(target=reload, args=(path.encode(), 1500)) for path in sys.argv[2:]]
+    for thread in threads:
+        thread.start()
+    while any(thread.is_alive() for thread in threads):
+        with heapsnap.trace(native=True) as tracer:
+            threads[0].join(0.005)
+        assert tracer.profile.end.usage.total_bytes == tracer.heap_bytes
+    """
+    copies = [shutil.copy(extension, tmp_path / f"copy{number}.so") for number in range(3)]
+    wrapper = [HEAPSNAP, "run", "-q", "-o", tmp_path / "out.hs"] if is_within_a_run else []
+    assert run(*wrapper, sys.executable, "-c", script, extension, *copies).stderr == ""
 
 
 def test_a_profile_can_be_read_while_python_threads_allocate():

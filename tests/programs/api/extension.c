@@ -1,4 +1,5 @@
 // A library that allocates in each of the ways by which a call can reach malloc.
+#include <dlfcn.h>
 #include <heapsnap.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -20,6 +21,11 @@ void use_mmap(void) { kept = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRI
 void use_free(void) { free(kept = malloc(1 << 20)); }
 void use_header(void) { heapsnap_snapshot("from C"); }
 int has_hook(void *real_malloc) { return (void *)malloc != real_malloc; }
+
+void reload(const char *path, int times) {
+    while (times--)
+        dlclose(dlopen(path, RTLD_LAZY));
+}
 
 static int is_churning;
 static pthread_t churners[3];
