@@ -64,8 +64,10 @@ def test_closed_streams_stay_closed(actor, closing):
 
 
 def test_a_reader_sees_the_program_close_its_output(actor):
-    with started(actor, "close=1", "await") as child:
-        assert read_line(child) == "" and child.poll() is None
+    reading, writing = os.pipe()
+    with started(actor, "close=1", f"close={writing}", "await", pass_fds=[writing]) as child, open(reading) as other:
+        os.close(writing)
+        assert read_line(child) == "" and select.select([other], [], [], PATIENCE_S)[0] and child.poll() is None
         assert finish(child) == (0, "")
 
 

@@ -21,7 +21,7 @@ from actors import (
     state_letter,
 )
 from recording import bytes_by_innermost, functions, record
-from support import HEAPSNAP, heapsnap, missing, run
+from support import HEAPSNAP, ROOT, compile_program, heapsnap, missing, run
 
 from heapsnap import load
 from heapsnap.record.attach import Attachment
@@ -188,6 +188,15 @@ def mapped_mib(profile):
 def test_mapped_memory_tells_reserved_from_resident(actor, tmp_path):
     profile = record(tmp_path, actor, f"reserve={100 * MIB}", f"touch={30 * MIB}", f"unmap={20 * MIB}")
     assert mapped_mib(profile) == (100, 30, 80, 10) and profile.peak.heap_bytes < MIB
+
+
+def test_random_mappings_agree_with_a_table_of_pages(tmp_path):
+    program = compile_program(ROOT / "tests/programs/processes/random_mappings.c", tmp_path / "program")
+    expected = heapsnap("run", "-q", program).stdout.split()
+    profile = load("out.hs")
+    sites = {functions(profile, site.stack)[-1]: site for site in profile.combined.mapped}
+    found = [(sites[name].end_reserved_bytes, sites[name].end_resident_bytes) for name in ("north", "south", "east")]
+    assert found == [(int(size), int(size)) for size in expected] and min(found)[0] > MIB
 
 
 def test_a_killed_process_has_its_resident_memory(actor, state):

@@ -239,8 +239,9 @@ class Collector:
         excess_bytes = self._archive.size_bytes - MOST_ARCHIVE_BYTES * _KEPT_SHARE
         count, highest_peak_bytes = self._archive.omitted
         names: set[str] = set()
+        first = min(self._ended, key=lambda name: self._ended[name].start_ns)  # the program, if it has called exec
         for name in sorted(peaks, key=peaks.__getitem__):
-            if (len(names) < excess_count or excess_bytes > 0) and pid_of_state(name) != self._run.root_pid:
+            if (len(names) < excess_count or excess_bytes > 0) and name != first:
                 names.add(name)
                 excess_bytes -= self._archive.sizes_bytes.get(name, 0)
                 highest_peak_bytes = max(highest_peak_bytes, peaks[name])

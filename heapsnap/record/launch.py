@@ -99,10 +99,8 @@ def let_go_of_streams(keeping: Sequence[str]) -> None:
     if any(os.path.abspath(path).startswith(("/dev/", "/proc/")) for path in keeping):
         return
     nothing = os.open(os.devnull, os.O_RDWR)
-    for name in os.listdir("/proc/self/fd"):
-        with suppress(OSError):
-            if (descriptor := int(name)) != 2 and os.get_inheritable(descriptor):
-                os.dup2(nothing, descriptor, inheritable=False)
+    for descriptor in set(proc.inherited_descriptors()) - {2}:
+        os.dup2(nothing, descriptor, inheritable=False)
     os.close(nothing)
 
 

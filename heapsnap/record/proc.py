@@ -20,6 +20,16 @@ def rss_and_peak_bytes(pid: int) -> tuple[int, int]:
     return int(current or 0) * 1024, int(peak or 0) * 1024
 
 
+def inherited_descriptors() -> list[int]:
+    """This process's. Those that Python opens close on exec."""
+    inherited = []
+    with suppress(OSError):
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            with suppress(OSError):  # the listing's own
+                inherited += [descriptor] * os.get_inheritable(descriptor)
+    return inherited
+
+
 def maps_file(pid: int, name: str) -> bool:
     return os.fsencode(name) in read(f"/proc/{pid}/maps")
 

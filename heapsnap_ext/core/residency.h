@@ -25,7 +25,7 @@ static inline int64_t resident_bytes_of(struct hs_range range, uint64_t page_byt
     return size_bytes < range.end - range.start ? size_bytes : range.end - range.start;
 }
 
-// The supervisor's copy of the ranges may be torn, so those that overlap or have no site are passed over.
+// Empty ranges are passed over, and so are those that overlap or have no site: the supervisor's copy may be torn.
 static inline void measure_sites(struct hs_site *sites, size_t site_count, const struct hs_range *ranges,
                                  size_t range_count, uint64_t page_bytes, page_counter *count_pages, void *context) {
     for (size_t index = 0; index < site_count; index++)
