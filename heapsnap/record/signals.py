@@ -89,7 +89,9 @@ class Forwarder:
         streams = [(os.POSIX_SPAWN_DUP2, reading, 0), (os.POSIX_SPAWN_DUP2, reading, 1)]
         others = [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in proc.inherited_descriptors() if descriptor > 1]
         with suppress(OSError):
-            self._bystander = os.posix_spawnp("cat", ["cat"], {}, file_actions=[*streams, *others], setsigmask=FORWARDED)
+            self._bystander = os.posix_spawnp(
+                "cat", ["cat"], {}, file_actions=[*streams, *others], setsigmask=FORWARDED
+            )
         os.close(reading)
 
     def close(self) -> None:
