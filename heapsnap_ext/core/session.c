@@ -60,7 +60,8 @@ static void prepare(void) {
     allocator_init();
     mmap_hooks_init();
     python_init();
-    dlerror(); // a symbol that was not found is no error of the program's
+    // A success clears our failed look-ups. dlerror would take gettext's lock, which malloc's caller may hold.
+    (void)!dlsym(RTLD_DEFAULT, "malloc");
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
