@@ -1,6 +1,8 @@
 """`heapsnap run --tracer=tracemalloc`: against the default engine, and where the core cannot read the interpreter."""
 
+import os
 import sys
+import threading
 
 import pytest
 from python_runs import (
@@ -26,7 +28,7 @@ TOLERANCE_SHARE, TOLERANCE_BYTES = 0.01, 4096
 
 @pytest.fixture(params=["known", "free-threaded"])
 def either_python(request):
-    return sys.executable if request.param == "known" else require_free_threaded()
+    return require_python("3.13") if request.param == "known" else require_free_threaded()
 
 
 def test_the_engines_agree_on_each_line(python, tmp_path):
@@ -92,7 +94,7 @@ libc.malloc(39_000_000)
 
 def test_a_block_counts_once_and_leaves_when_it_is_freed(tmp_path):
     require_module("numpy")
-    profile = record_source(tmp_path, sys.executable, ARRAYS, PORTABLE)
+    profile = record_source(tmp_path, sys.executable, ARRAYS, PORTABLE, "--depth=1")
     rest_bytes = profile.end.heap_bytes - 39_000_000
     assert 0 < rest_bytes < 15_000_000
     assert profile.peak.heap_bytes - rest_bytes == pytest.approx(40_000_000, abs=1_000_000)
@@ -151,7 +153,7 @@ def test_a_child_starts_empty_and_abrupt_endings_get_a_last_look(either_python, 
 
 def test_a_killed_program_keeps_its_last_look(tmp_path):
     source = "import os\ndef take(size):\n    return bytearray(size)\nkept = take(9_000_000)\nos.kill(os.getpid(), 9)"
-    profile = record_source(tmp_path, sys.executable, source, PORTABLE, status=-9)
+    profile = record_source(tmp_path, require_python("3.12"), source, PORTABLE, status=-9)
     assert under(profile, profile.end.usage, "take") // 1000 == 9000
 
 
@@ -166,7 +168,7 @@ kept = take(700_000)
 
 
 def test_a_program_that_stops_tracemalloc_is_noted_and_traced_on(tmp_path):
-    profile = record_source(tmp_path, sys.executable, STOPS, PORTABLE)
+    profile = record_source(tmp_path, require_python("3.14"), STOPS, PORTABLE)
     assert under(profile, profile.end.usage, "take") // 1000 == 700
     assert "stopped or cleared tracemalloc" in " ".join(profile.processes[0].notes)
 
@@ -195,3 +197,11 @@ def test_functions_are_named_in_files_whose_syntax_is_newer_than_heapsnap_s(tmp_
     profile = record_source(tmp_path, require_python("3.14"), NEWER_SYNTAX, PORTABLE)
     expected = ["<module>", "Store.fill", "Store.fill.<locals>.local"]
     assert names(stack_with(profile, profile.end.usage, 800_000)) == expected
+
+
+def test_a_script_in_a_pipe_is_not_read_again(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    writer = threading.Thread(target=pipe.write_text, args=["size = 600_000\nkept = bytes(size)"], daemon=True)
+    writer.start()
+    profile = record(tmp_path, PORTABLE, require_python("3.13"), pipe, timeout=30)
+    assert by_line(profile, profile.end.usage, pipe)[2] // 10_000 == 60

@@ -75,6 +75,8 @@ class FrameReader:
     def _functions_by_line(self, file: str) -> dict[int, str]:
         from heapsnap.record.tracemalloc_traces import functions_by_line
 
+        if not os.path.isfile(file):  # reading /dev/stdin or a pipe would wait, or take the program's input
+            return {}
         if file not in self._functions:
             self._functions[file] = functions_by_line(file) or functions_by_indentation(file)
         return self._functions[file]

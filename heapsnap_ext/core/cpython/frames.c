@@ -28,9 +28,11 @@ struct python_walker {
 
 __attribute__((noinline)) static struct python_walker *make_walker(struct thread *thread) {
     uint32_t needed_count = LEVELS_PER_FRAME * session.config.depth + SPARE_LEVELS;
-    size_t capacity = KEPT_SHARE * needed_count + 1, mixed_capacity = capacity + KEPT_SHARE * thread->native.needed_count;
-    struct python_walker *walker = memory_map(sizeof *walker + capacity * (sizeof *walker->levels + sizeof *walker->fresh) +
-                                              path_bytes(capacity) + path_bytes(mixed_capacity));
+    size_t capacity = KEPT_SHARE * needed_count + 1;
+    size_t mixed_capacity = capacity + KEPT_SHARE * thread->native.needed_count;
+    size_t level_bytes = capacity * (sizeof(struct python_level) + sizeof(char *));
+    struct python_walker *walker =
+        memory_map(sizeof *walker + level_bytes + path_bytes(capacity) + path_bytes(mixed_capacity));
     if (walker) {
         walker->needed_count = needed_count;
         walker->fresh = (const char **)(walker->levels + capacity);
