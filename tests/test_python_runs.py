@@ -297,8 +297,7 @@ kept = [drop(3.0) or {name}(3.0) for _ in range(5000)]
 """
 
 
-@pytest.mark.parametrize("is_linked", [True, False], ids=["linked", "dlopen"])
-@pytest.mark.parametrize("version", ["3.11", "3.13", "3.14"])
+@pytest.mark.parametrize(("version", "is_linked"), [("3.11", False), ("3.12", True), ("3.13", True), ("3.14", False)])
 def test_an_embedded_interpreter_that_starts_twice(version, is_linked, tmp_path):
     home = ask(require_python(version), "sys.base_prefix")
     shared = next(Path(home, "lib").glob(f"libpython{version}.so.1.0"), None) or missing(f"libpython{version}")

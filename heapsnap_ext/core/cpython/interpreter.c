@@ -87,7 +87,7 @@ void python_notice_module(const struct loaded_module *module) {
         python_init();
     if (python.is_unknown)
         session_flag(HS_UNKNOWN_PYTHON);
-    dlerror();
+    (void)!dlsym(RTLD_DEFAULT, "malloc"); // clears our error; dlerror takes gettext's lock, which the caller may hold
     errno = saved_errno;
 }
 
