@@ -12,5 +12,7 @@ HOT uint32_t capture_native_stack(struct thread *thread, const struct caller *ca
 
 // HS_STACK_NONE if the session has stopped. It may wait for the loader or the supervisor, so the caller holds no lock.
 HOT uint32_t capture_stack(struct thread *thread, const struct caller *caller) {
+    if (UNLIKELY(session.counts_only))
+        return HS_STACK_CUT;
     return LOAD(python.state) ? python_capture_stack(thread, caller) : capture_native_stack(thread, caller);
 }

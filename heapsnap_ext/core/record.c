@@ -44,10 +44,6 @@ static bool remember(struct thread *thread, enum domain domain, uintptr_t addres
     return is_stored;
 }
 
-static uint32_t stack_of_caller(struct thread *thread, const struct caller *caller) {
-    return session.counts_only ? HS_STACK_CUT : capture_stack(thread, caller);
-}
-
 // Whether the options let the block be counted. It sets the block's samples.
 static bool is_wanted(struct thread *thread, struct block *block) {
     const struct hs_config *config = &session.config;
@@ -61,7 +57,7 @@ void record_new_block(struct thread *thread, enum domain domain, uintptr_t addre
     if (session.config.stacks)
         record_stack_use(thread, caller->sp);
     if (!address) {
-        if (size_bytes && (stack = stack_of_caller(thread, caller)))
+        if (size_bytes && (stack = capture_stack(thread, caller)))
             record_failure(stack, size_bytes);
         return;
     }
@@ -69,7 +65,7 @@ void record_new_block(struct thread *thread, enum domain domain, uintptr_t addre
     if (is_wanted(thread, &block)) {
         // As in Massif, an ignored block stays ignored wherever it is resized.
         bool was_ignored = old && old->block.stack == HS_STACK_IGNORED;
-        block.stack = was_ignored ? HS_STACK_IGNORED : stack ? stack : stack_of_caller(thread, caller);
+        block.stack = was_ignored ? HS_STACK_IGNORED : stack ? stack : capture_stack(thread, caller);
         if (block.stack && !remember(thread, domain, address, block))
             block.stack = HS_STACK_NONE;
     }

@@ -176,7 +176,7 @@ void session_flag(enum hs_flag flag) { __atomic_fetch_or(&store.header->flags, f
 void session_pause(int change) {
     const struct hs_config *config = &session.config;
     bool has_options = config->sample_bytes || config->by_wall_time || config->stacks || config->pages_as_heap ||
-                       !config->heap || session.counts_only;
+                       !config->heap;
     __atomic_add_fetch(&session.pauses, change, __ATOMIC_SEQ_CST);
     // Another thread may pause or resume meanwhile, and the last store must be right.
     for (int32_t seen = INT32_MIN, pauses; (pauses = __atomic_load_n(&session.pauses, __ATOMIC_SEQ_CST)) != seen;) {
