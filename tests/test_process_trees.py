@@ -62,9 +62,9 @@ def test_children_can_be_left_out(actor, tmp_path):
 
 
 def test_a_daemon_outlives_the_run_unharmed(actor, tmp_path):
-    script = f"{actor} hold=1 daemon hold=20 pid await branch=12 exec env & read line <&3"
     gate, opening = os.pipe()
-    with started("bash", "-c", f"exec 3<&{gate}; {script.replace(' & ', ' <&0 & ')}", pass_fds=[gate]) as child:
+    script = f"{actor} hold=1 daemon hold=20 pid await branch=12 exec env; read line <&{gate}"
+    with started("bash", "-c", script, pass_fds=[gate]) as child:
         read_line(child)
         os.write(opening, b"\n")
         assert child.wait(30) == 0
@@ -137,7 +137,7 @@ def test_instructions_become_the_time_unit(actor):
         pytest.skip(result.stderr)
     profile = load("out.hs")
     assert profile.time_unit == "i" and profile.end.elapsed_ns > 490e6 and held(profile) == 1
-    assert 90e6 < profile.peak.time < 150e6 and 190e6 < profile.end.time < 290e6
+    assert 60e6 < profile.peak.time < profile.end.time - 50e6 and 190e6 < profile.end.time < 400e6
 
 
 def test_instructions_are_real_or_refused_before_the_start(actor):

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+from array import array
 from collections import Counter
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from support import HEAPSNAP, ROOT, compile_program, heapsnap, missing, run
 
 from heapsnap import load
 from heapsnap.record.attach import Attachment
+from heapsnap_ext.state_file import copy_state
 
 FIXTURES = actor_fixture, state_fixture
 MIB = 1 << 20
@@ -201,7 +203,10 @@ def test_random_mappings_agree_with_a_table_of_pages(tmp_path):
 
 def test_a_killed_process_has_its_resident_memory(actor, state):
     """Only the supervisor can have measured it: the program touched its pages after its last hook."""
-    with started(actor, "fork", f"reserve={100 * MIB}", f"touch={30 * MIB}", "pid", "nap=1000000", "kill=9") as child:
+    with started(actor, "fork", f"reserve={100 * MIB}", f"touch={30 * MIB}", "pid", "await", "kill=9") as child:
+        (path,) = state.glob(f"*/*/{read_line(child)}-*")
+        with path.open("rb") as file:  # the last field of the only site is its peak
+            eventually(lambda: array("q", copy_state(file.fileno(), False)[4])[-1] >= 30 * MIB)
         assert finish(child)[0] == 137
     profile = load("out.hs")
     assert mapped_mib(profile) == (100, 30, 100, 30) and profile.processes[1].peak_rss_bytes > 30 * MIB
