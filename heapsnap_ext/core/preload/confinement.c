@@ -37,14 +37,23 @@ static int learn_module(struct dl_phdr_info *module, size_t size_bytes, void *un
 }
 
 // Afterwards neither the modules' files nor the state folder can be found.
+static void before_new_root(void) {
+    if (!enter_core())
+        return;
+    dl_iterate_phdr(learn_module, NULL);
+    if (session.config.trace_children)
+        folder_note_obstacle(OBSTACLE_CHROOT, program_invocation_short_name);
+    leave_core();
+}
+
 EXPORTED int chroot(const char *path) {
-    if (enter_core()) {
-        dl_iterate_phdr(learn_module, NULL);
-        if (session.config.trace_children && !SYSCALL(geteuid))
-            folder_note_obstacle(OBSTACLE_CHROOT, program_invocation_short_name);
-        leave_core();
-    }
+    if (!SYSCALL(geteuid)) // it is refused to others
+        before_new_root();
     return NEXT(chroot)(path);
+}
+
+EXPORTED int pivot_root(const char *new_root, const char *old_root) {
+    return syscall(SYS_pivot_root, new_root, old_root);
 }
 
 static long forward(long number, const long given[6]) {
@@ -100,6 +109,9 @@ EXPORTED long syscall(long number, ...) {
         __attribute__((fallthrough));
     case SYS_setuid:
         before_becoming(given[0]);
+        break;
+    case SYS_pivot_root:
+        before_new_root();
         break;
     case SYS_execve:
         return exec_path((const char *)given[0], (char *const *)given[1], (char *const *)given[2]);
