@@ -19,9 +19,10 @@ for cell in sys.argv[1:]:
 def test_the_examples_print_what_the_page_says(tmp_path):
     require("cc")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    as_at_a_desk = {"CI": "", "BUILD_NUMBER": "", "COLUMNS": 80}  # in CI, pytest does not shorten its summary
     options = {
         "cwd": tmp_path,
-        "env": {"PATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "PYTEST_ADDOPTS": "-pheapsnap"},
+        "env": {"PATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "PYTEST_ADDOPTS": "-pheapsnap", **as_at_a_desk},
     }
     printed, compared = None, 0
     for language, title, text in BLOCKS:

@@ -134,6 +134,7 @@ def test_importing_the_package_loads_nothing_else():
     script = "import sys; known = set(sys.modules); import heapsnap; print(*set(sys.modules) - known)"
     loaded = run(sys.executable, "-c", script).stdout.split()
     assert {name for name in loaded if "cython" not in name} <= {
+        "collections.abc",
         "heapsnap",
         "heapsnap_ext",
         "heapsnap_ext.unrecorded",

@@ -66,7 +66,7 @@ def test_arm_unwinds_as_with_libgcc(tmp_path):
     for defines in (), ("-DHS_PORTABLE",):
         library = build_core(tmp_path / "arm.so", *defines, compiler=compiler)
         emulator = (require("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_PRELOAD={library}")
-        profile = record(tmp_path, *emulator, program)
+        profile = record(tmp_path, *emulator, "-E", "LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib", program)
         counts.append(allocations(profile, profile.processes[-1]))
     assert any(stack[0][0] == "main" and stack[-1][0] == "leaf(unsigned long)" for stack in counts[0])
     assert len(counts[0]) >= 400
