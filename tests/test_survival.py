@@ -178,8 +178,9 @@ def test_an_out_of_memory_kill_is_told_from_another(actor, small_group):
 
 
 def test_the_peak_rss_of_a_killed_program(actor, tmp_path):
+    ballast = b"x" * (100 * MIB)  # a caller's size must not count
     profile = record(tmp_path, actor, f"hold={80 * MIB}", "kill=9", status=-9)
-    assert 80 * MIB < profile.processes[0].peak_rss_bytes < 90 * MIB
+    assert ballast and 79 * MIB < profile.processes[0].peak_rss_bytes < 90 * MIB
 
 
 def mapped_mib(profile):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-import resource
 import signal
 import threading
 import time
@@ -13,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from heapsnap.record import untraceable
+from heapsnap.record import proc, untraceable
 from heapsnap.record.launch import Child, traced_environment
 from heapsnap.record.out_of_memory import KillCounter
 from heapsnap.record.settings import Settings
@@ -56,7 +55,7 @@ class Supervisor:
         try:
             self._oom_kills = KillCounter()
             child = Child(self._command, traced_environment(self.folder, self.obstacle), mask)
-            self._inherited_rss_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            self._inherited_rss_bytes = proc.rss_and_peak_bytes(os.getpid())[1]
             try:
                 if self._settings.time_unit == "i":
                     from heapsnap.record.instructions import InstructionClock
@@ -113,7 +112,7 @@ class Supervisor:
             while (reaped := os.wait4(-1, os.WNOHANG))[0]:
                 pid, wait_status, usage = reaped
                 # The kernel's figure includes what the child held before its exec.
-                is_telling = pid == self.run.root_pid and usage.ru_maxrss > self._inherited_rss_kib
+                is_telling = pid == self.run.root_pid and usage.ru_maxrss * 1024 > self._inherited_rss_bytes
                 self._reaped.append((pid, time.monotonic_ns(), wait_status, usage.ru_maxrss * 1024 * is_telling))
                 if pid == self.run.root_pid and not self._has_ended:
                     self._has_ended, self.wait_status = True, wait_status
