@@ -7,7 +7,6 @@ cdef extern from "ledger.h" nogil:
     const uint64_t HS_MAGIC
     const char *HS_STATE_VARIABLE
     const char *HS_CONFIG_FILE
-    const char *HS_EXECS_FILE
 
     enum:
         HS_STACK_BITS, HS_RING_EVENTS, HS_KEPT_FAILURES, HS_SKIP_BYTES, HS_VERDICT_BITS

@@ -141,7 +141,8 @@ struct block blocks_take_slowly(enum domain domain, uintptr_t address) {
 static uintptr_t find_shadowed_around(uintptr_t address) {
     uintptr_t step = granule_bytes(DOMAIN_MALLOC), start = address & -step;
     for (; address - start < HASHED_FROM_BYTES + step; start -= step) {
-        uint32_t *slot = find_slot(DOMAIN_MALLOC, start), value = slot ? LOAD(*slot) : 0, size_bytes = value & SIZE_MASK;
+        uint32_t *slot = find_slot(DOMAIN_MALLOC, start), value = slot ? LOAD(*slot) : 0,
+                 size_bytes = value & SIZE_MASK;
         if (!value || size_bytes == SLOT_CONTINUATION)
             continue;
         if (size_bytes == SLOT_CONTINUED && (slot = find_slot(DOMAIN_MALLOC, start + step)))

@@ -203,7 +203,7 @@ INLINE uint64_t position_of(uint64_t ring_index, uint64_t tail) {
 // Advancing the ring's tail commits an event. Until then the undo record can take it back.
 // `totals` mirrors the ledger's, in registers.
 INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor *cursor, uint64_t tail,
-                               struct hs_totals *totals) {
+                        struct hs_totals *totals) {
     struct hs_ledger *ledger = view->ledger;
     const struct hs_event *event = &cursor->ring->events[tail % HS_RING_EVENTS];
     int64_t size_bytes = event->size_bytes, extra_bytes = event->extra_bytes, blocks = event->blocks;

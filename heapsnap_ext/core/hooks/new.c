@@ -58,7 +58,8 @@ __attribute__((noinline)) static void *after_failure(size_t size, uintptr_t seco
     return LOAD(form->next)(size, second, third);
 }
 
-RECORDING void *recorded_new(size_t size, uintptr_t second, uintptr_t third, const struct form *form, size_t alignment) {
+RECORDING void *recorded_new(size_t size, uintptr_t second, uintptr_t third, const struct form *form,
+                             size_t alignment) {
     this_thread.inside = true;
     void *block = call_malloc(size, alignment);
     // The C++ runtime is about to try again through malloc, which records the failure.
