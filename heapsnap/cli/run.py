@@ -103,10 +103,10 @@ def command(
     let_go_of_streams(keeping=[path for path in (output, massif_out_file) if path])
     if supervisor.obstacle:
         _warn(untraceable.warning(supervisor.obstacle, program[0]))
+    options.tune_memory()
     late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
     supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
 
-    options.tune_memory()
     try:
         with progress("Reading symbols", is_shown=not quiet):
             profile = supervisor.profile()

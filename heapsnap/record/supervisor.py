@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _AWAITED = FORWARDED | {signal.SIGCHLD}
 # Chores thin out as the run goes on. A process that asks about --ignore-fn is waiting.
-_SHORTEST_REST_S, _LONGEST_REST_S, _REST_SHARE, _VERDICT_REST_S = 0.01, 0.1, 0.01, 0.0005
+_SHORTEST_REST_S, _LONGEST_REST_S, _REST_SHARE, _VERDICT_REST_S = 0.01, 0.1, 0.04, 0.0005
 _SHORT_RUN_NS = 5_000_000_000  # until then, garbage is not worth looking for
 _MOST_REAPED = 100_000
 _PR_SET_CHILD_SUBREAPER = 36

@@ -6,8 +6,8 @@
 #include "threads.h"
 
 HOT uint32_t capture_native_stack(struct thread *thread, const struct caller *caller) {
-    native_walk(&thread->native, caller);
-    return stack_of_path(&thread->native.path);
+    uint32_t stack = find_recent_stack(&thread->recent_stacks, caller);
+    return LIKELY(stack) ? stack : learn_recent_stack(&thread->recent_stacks, &thread->native, caller);
 }
 
 // HS_STACK_NONE if the session has stopped. It may wait for the loader or the supervisor, so the caller holds no lock.

@@ -5,7 +5,7 @@
 // Death interrupts a thread as a signal does, so only the compiler can reorder what the collector finds.
 #define IN_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
-enum { NS_PER_MS = 1000000, RING_INDEX_BITS = 20, PREFETCH_DISTANCE = 8 };
+enum { NS_PER_MS = 1000000, RING_INDEX_BITS = 20, PREFETCH_DISTANCE = 8, CACHED_COUNTERS = 2048 };
 enum { FIXED_SNAPSHOTS = 3 }; // the start, the peak and the end
 
 void ledger_init(struct hs_ledger *ledger, const struct hs_config *config, int64_t start_ns) {
@@ -203,11 +203,11 @@ INLINE uint64_t position_of(uint64_t ring_index, uint64_t tail) {
 // Advancing the ring's tail commits an event. Until then the undo record can take it back.
 // `totals` mirrors the ledger's, in registers.
 INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor *cursor, uint64_t tail,
-                        struct hs_totals *totals) {
+                        struct hs_totals *totals, uint32_t kind, int64_t old_block_bytes, bool by_wall_time) {
     struct hs_ledger *ledger = view->ledger;
     const struct hs_event *event = &cursor->ring->events[tail % HS_RING_EVENTS];
     int64_t size_bytes = event->size_bytes, extra_bytes = event->extra_bytes, blocks = event->blocks;
-    uint32_t stack = event->stack, kind = event->kind;
+    uint32_t stack = event->stack;
     struct hs_counter *counter = &view->counters[stack];
     preserve_past(view, counter, stack);
 
@@ -230,14 +230,14 @@ INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor
         totals->heap_bytes += size_bytes;
         totals->extra_bytes += extra_bytes;
     }
-    int64_t resized_bytes = kind == HS_EVENT_RESIZED ? change_bytes : 0;
-    if (!ledger->by_wall_time && kind != HS_EVENT_RESIZED)
-        totals->time += __builtin_llabs(change_bytes + ledger->resized_bytes);
+    if (!by_wall_time && kind != HS_EVENT_RESIZED)
+        totals->time += __builtin_llabs(change_bytes + old_block_bytes);
     copy_totals(&ledger->totals, totals);
     __atomic_store_n(&cursor->ring->tail, tail + 1, __ATOMIC_RELEASE);
     IN_ORDER();
 
-    ledger->resized_bytes = resized_bytes;
+    if (kind == HS_EVENT_RESIZED || old_block_bytes)
+        ledger->resized_bytes = kind == HS_EVENT_RESIZED ? change_bytes : 0;
     if (total_of(totals) + (kind == HS_EVENT_FILLS_POOL) > ledger->peak_total_bytes)
         mark_peak(ledger, totals);
     if (__builtin_expect(totals->time >= ledger->next_snapshot_time, 0))
@@ -283,7 +283,9 @@ INLINE struct ring_cursor sift_down(struct ring_cursor *heap, size_t count, size
 
 void ledger_apply(const struct ledger_view *shared_view, struct ring_cursor *heap, size_t count, uint64_t last_stamp) {
     const struct ledger_view view = *shared_view;
-    struct hs_totals totals = view.ledger->totals;
+    struct hs_ledger *ledger = view.ledger;
+    struct hs_totals totals = ledger->totals;
+    bool has_many_stacks = ledger->history_count - ledger->segment_start > CACHED_COUNTERS;
     struct ring_cursor cursor = {0};
     for (size_t place = count; place--;)
         cursor = sift_down(heap, count, place, heap[place]);
@@ -294,9 +296,14 @@ void ledger_apply(const struct ledger_view *shared_view, struct ring_cursor *hea
             run_end = heap[rival].stamp < run_end ? heap[rival].stamp : run_end;
         // The halves of a realloc have one stamp, so they stay together.
         do {
-            if (tail + PREFETCH_DISTANCE < cursor.head)
+            if (has_many_stacks && tail + PREFETCH_DISTANCE < cursor.head)
                 __builtin_prefetch(&view.counters[events[(tail + PREFETCH_DISTANCE) % HS_RING_EVENTS].stack], 1);
-            apply_event(&view, &cursor, tail++, &totals);
+            // The usual event gets a copy of the code without the others' branches.
+            uint32_t kind = events[tail % HS_RING_EVENTS].kind;
+            if (__builtin_expect(!(kind | ledger->resized_bytes | ledger->by_wall_time), 1))
+                apply_event(&view, &cursor, tail++, &totals, HS_EVENT_BLOCK, 0, false);
+            else
+                apply_event(&view, &cursor, tail++, &totals, kind, ledger->resized_bytes, ledger->by_wall_time);
         } while (tail != cursor.head && (cursor.stamp = events[tail % HS_RING_EVENTS].stamp) <= run_end);
         if (tail == cursor.head)
             copy_cursor(&cursor, &heap[--count]);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blocks.h"
-#include "unwind.h"
+#include "recent_stacks.h"
 
 // Only the thread that has it uses it, except where noted.
 struct thread {
@@ -11,6 +11,7 @@ struct thread {
     int64_t net_bytes, flush_bytes; // the heap's change since the last flush, and how much of it calls for the next
     struct python_walker *python;   // NULL until it is needed
     struct recent_leaf recent_leaves[RECENT_LEAVES];
+    struct recent_stacks recent_stacks;
     struct native_walker native;
     uint64_t random, sample_reserve, window_rest; // see sampling.c
     int64_t stack_bytes;

@@ -7,9 +7,6 @@
 
 #include "modules.h"
 
-// The walk reads other functions' frames on purpose.
-#define READS_ANY_FRAME __attribute__((no_sanitize("address", "thread")))
-
 enum { WORD = sizeof(uintptr_t), CHECKS_PER_LEVEL = 3, PAGE_BITS = 12 };
 
 size_t native_walker_bytes(uint32_t needed_count) {

@@ -5,6 +5,9 @@
 #include "cfi.h"
 #include "stacks.h"
 
+// The walk reads other functions' frames on purpose.
+#define READS_ANY_FRAME __attribute__((no_sanitize("address", "thread")))
+
 enum { READABLE_PAGES = 64 };
 
 struct native_level {
