@@ -242,14 +242,18 @@ cdef class LedgerCopy:
         return self.nodes.data.as_uints[stack]
 
     def mapped(self):
-        cdef hs.hs_site *site = <hs.hs_site *>PyByteArray_AS_STRING(self.sites)
-        return [
-            (
-                self.node_of(site[index].stack), site[index].peak_reserved_bytes, site[index].peak_resident_bytes,
-                site[index].reserved_bytes, site[index].resident_bytes,
-            )
-            for index in range(self.header.site_count)
-        ]
+        cdef hs.hs_site site
+        cdef size_t index
+        # A process that notes its own end measures for itself.
+        cdef bint has_measured = self.header.ending or self.header.stop_reason
+        sites = []
+        for index in range(self.header.site_count):
+            site = (<hs.hs_site *>PyByteArray_AS_STRING(self.sites))[index]
+            if site.peak_seen_bytes and not has_measured:
+                site.resident_bytes = min(site.seen_bytes, site.reserved_bytes)
+            peaks = site.peak_reserved_bytes, max(site.peak_resident_bytes, site.peak_seen_bytes)
+            sites.append((self.node_of(site.stack), *peaks, site.reserved_bytes, site.resident_bytes))
+        return sites
 
     def failures(self):
         cdef uint64_t index, count = self.header.failure_count

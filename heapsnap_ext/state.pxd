@@ -91,6 +91,7 @@ cdef extern from "ledger.h" nogil:
     struct hs_site:
         uint64_t stack
         int64_t reserved_bytes, peak_reserved_bytes, resident_bytes, peak_resident_bytes
+        int64_t seen_bytes, peak_seen_bytes
 
     struct hs_failure:
         uint64_t stack, size_bytes

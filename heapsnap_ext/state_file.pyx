@@ -226,28 +226,21 @@ def measure_mapped(int file, int pagemap_file):
         return
     range_data = read_region(file, &header, hs.HS_RANGES, 0, header.range_count * sizeof(hs.hs_range))
     site_data = read_region(file, &header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site))
-    earlier_data = site_data[:]
     cdef hs.hs_range *ranges = <hs.hs_range *>PyByteArray_AS_STRING(range_data)
     cdef hs.hs_site *sites = <hs.hs_site *>PyByteArray_AS_STRING(site_data)
-    cdef hs.hs_site *earlier = <hs.hs_site *>PyByteArray_AS_STRING(earlier_data)
     cdef Pagemap pagemap = Pagemap(pagemap_file, os.sysconf("SC_PAGE_SIZE"), False)
     with nogil:
         measure_sites(
             sites, header.site_count, ranges, header.range_count, pagemap.page_bytes, count_present_pages, &pagemap
         )
-    cdef hs.hs_header later
-    # A process that ends, or has unmapped something, has measured for itself.
-    if pagemap.has_failed or not fetch_header(file, &later) or later.ending or later.stop_reason:
-        return
-    cdef hs.hs_site now
+    cdef hs.hs_site *site
     cdef uint64_t index, offset
-    for index in range(header.site_count):
-        offset = header.region_offsets[<int>hs.HS_SITES] + index * sizeof(now)
-        if sites[index].resident_bytes != earlier[index].resident_bytes and pread(file, &now, sizeof(now), offset) > 0:
-            now.resident_bytes = min(sites[index].resident_bytes, now.reserved_bytes)
-            now.peak_resident_bytes = max(sites[index].peak_resident_bytes, now.peak_resident_bytes)
-            offset += <char *>&now.resident_bytes - <char *>&now
-            os.pwrite(file, (<char *>&now.resident_bytes)[: 2 * sizeof(int64_t)], offset)
+    for index in range(0 if pagemap.has_failed else header.site_count):
+        site = sites + index
+        if site.resident_bytes != site.seen_bytes:
+            site.seen_bytes, site.peak_seen_bytes = site.resident_bytes, max(site.peak_seen_bytes, site.resident_bytes)
+            offset = header.region_offsets[<int>hs.HS_SITES] + (<char *>&site.seen_bytes - <char *>sites)
+            os.pwrite(file, (<char *>&site.seen_bytes)[: 2 * sizeof(int64_t)], offset)
 
 
 def raise_peak_rss(int file, int64_t size_bytes):

@@ -138,10 +138,10 @@ struct hs_range {
     uint64_t start, end, site;
 };
 
-// The resident amounts are written by whoever looks: the core or the supervisor.
 struct hs_site {
     uint64_t stack;
     int64_t reserved_bytes, peak_reserved_bytes, resident_bytes, peak_resident_bytes;
+    int64_t seen_bytes, peak_seen_bytes; // resident, as the supervisor sees it; only it writes these
 };
 
 enum hs_region {
