@@ -235,7 +235,9 @@ def measure_mapped(int file, int pagemap_file):
         )
     cdef hs.hs_site *site
     cdef uint64_t index, offset
-    for index in range(0 if pagemap.has_failed else header.site_count):
+    if pagemap.has_failed:
+        return
+    for index in range(header.site_count):
         site = sites + index
         if site.resident_bytes != site.seen_bytes:
             site.seen_bytes, site.peak_seen_bytes = site.resident_bytes, max(site.peak_seen_bytes, site.resident_bytes)
