@@ -58,6 +58,8 @@ def cython_module(path: Path) -> Extension:
     module = Extension(
         f"heapsnap_ext.{path.stem}", sources, include_dirs=[str(CORE)], extra_compile_args=["-O2", "-g0"]
     )
+    if "cimport state" in path.read_text():
+        module.depends = [str(CORE / "state.h")]
     if module.name == EMBEDDED:
         module.depends = [*core_sources("embedded"), *HEADERS]
         module.extra_link_args = [*CORE_LINK_FLAGS, f"-Wl,--version-script={CORE}/embedded/exports.map"]
