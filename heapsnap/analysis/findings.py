@@ -45,11 +45,16 @@ def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
         growth
         for growth in find_growth(blame, large, _LEAK_BYTES)
         if growth.trend >= Trend.FREED_AT_EXIT
-        and growth.span >= _LEAK_SPAN
         and growth.growth_bytes >= _LEAK_SHARE * growth.process.peak.heap_bytes
         and blame.site(growth.group) not in (IMPORTS, INTERPRETER)
     ]
-    return [growth for growth in found if growth.trend == found[0].trend]
+    lasting = [growth for growth in found if growth.span >= _LEAK_SPAN]
+    # Beside one that lasted, a larger one that started a little later must not go unsaid.
+    return [
+        growth
+        for growth in (found if lasting else [])
+        if growth.trend == lasting[0].trend and (growth in lasting or growth.growth_bytes > lasting[0].growth_bytes)
+    ]
 
 
 def _lifetime_ns(process: Process) -> int:
