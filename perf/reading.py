@@ -3,10 +3,12 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from heapsnap import load
 from perf import profilers as by
 from perf.benchmark import SIZES, Benchmark, Command, Entry
 from perf.build import BUILD, PROGRAMS, compiled, execute
@@ -58,7 +60,10 @@ def command(arguments: list[str], peer: list[str], stacks: int) -> list[Entry]:
 
 
 def merge(count: int) -> list[Entry]:
-    copies = [shutil.copy(recordings(256)["hs"], BUILD / f"recordings-256/{rank}.hs") for rank in range(count)]
+    profile = load(recordings(256)["hs"])
+    copies = [BUILD / f"recordings-256/{rank}.hs" for rank in range(count)]
+    for rank, path in enumerate(copies):
+        replace(profile, processes=(replace(profile.processes[0], pid=rank + 1, rank=rank),)).save(path)
     return [ours([HEAPSNAP, "merge", *copies, "-o", "all.hs"])]
 
 
