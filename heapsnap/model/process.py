@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -37,6 +38,15 @@ class MappedSite(NamedTuple):
     peak_resident_bytes: int
     end_reserved_bytes: int
     end_resident_bytes: int
+
+
+def sum_by_stack(sites: Iterable[MappedSite]) -> tuple[MappedSite, ...]:
+    groups: dict[int, list[MappedSite]] = {}
+    for site in sites:
+        groups.setdefault(site.stack, []).append(site)
+    return tuple(
+        MappedSite._make(map(sum, zip(*group, strict=True)))._replace(stack=stack) for stack, group in groups.items()
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

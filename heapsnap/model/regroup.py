@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from heapsnap.model.patterns import function_matcher
-from heapsnap.model.process import MappedSite, Process
+from heapsnap.model.process import Process, sum_by_stack
 from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
@@ -45,9 +45,6 @@ def regroup(process: Process, stacks: StackTable, moved: array[int] | None, dela
             changes=None if changes is None else move(changes),
             base=base,
         )
-    mapped: dict[int, list[MappedSite]] = {}
-    for site in process.mapped:
-        mapped.setdefault(new_stack(site.stack), []).append(site)
     return replace(
         process,
         start_ns=process.start_ns + delay_ns,
@@ -55,9 +52,6 @@ def regroup(process: Process, stacks: StackTable, moved: array[int] | None, dela
         peak=copies[process.peak],
         end=copies[process.end],
         allocated=move(process.allocated),
-        mapped=tuple(
-            MappedSite._make(map(sum, zip(*sites, strict=True)))._replace(stack=stack)
-            for stack, sites in mapped.items()
-        ),
+        mapped=sum_by_stack(site._replace(stack=new_stack(site.stack)) for site in process.mapped),
         failures=tuple(failure._replace(stack=new_stack(failure.stack)) for failure in process.failures),
     )

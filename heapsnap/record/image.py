@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from heapsnap.model import Ending, EndingKind, FailedAllocation, MappedSite, Process, Snapshot, StackTable
+from heapsnap.model.process import sum_by_stack
 from heapsnap.record.settings import Settings
 from heapsnap.text import format_count, format_duration, plural
 from heapsnap_ext import state_file
@@ -87,7 +88,7 @@ def read_process(
         end=snapshots[-1],
         peak_rss_bytes=max(header["peak_rss_bytes"], *(snapshot.rss_bytes for snapshot in snapshots)),
         allocated=ledger.allocated(),
-        mapped=() if settings.pages_as_heap else _mapped_sites(ledger),
+        mapped=() if settings.pages_as_heap else sum_by_stack(map(MappedSite._make, ledger.mapped())),
         failures=tuple(map(FailedAllocation._make, ledger.failures())),
         peak_is_sampled=bool(header["flags"] & state_file.TRACEMALLOC),
         notes=tuple(_notes(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
@@ -98,14 +99,6 @@ def _own_ending(header: Header) -> Ending:
     if header["ending"] == state_file.EXITED:
         return Ending(EndingKind.EXITED, header["exit_status"])
     return Ending(EndingKind.EXEC if header["ending"] == state_file.EXECED else EndingKind.UNKNOWN)
-
-
-def _mapped_sites(ledger: LedgerCopy) -> tuple[MappedSite, ...]:
-    sites: dict[int, MappedSite] = {}
-    for stack, *amounts in ledger.mapped():
-        earlier = sites.get(stack, (stack, 0, 0, 0, 0))[1:]
-        sites[stack] = MappedSite(stack, *map(sum, zip(amounts, earlier, strict=True)))
-    return tuple(sites.values())
 
 
 def _notes(header: Header, known: Definitions, name: str, settings: Settings, origin_ns: int) -> Iterator[str]:

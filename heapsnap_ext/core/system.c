@@ -56,8 +56,6 @@ char *append_number(char *text, uint64_t number) {
     return text;
 }
 
-char *append_text(char *text, const char *more) { return stpcpy(text, more); }
-
 uint64_t parse_number(const char **text, unsigned base) {
     static const char digits[] = "0123456789abcdef";
     uint64_t number = 0;

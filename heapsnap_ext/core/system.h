@@ -38,9 +38,8 @@ bool is_readable(uintptr_t address);
 
 // Reads up to `room` bytes and returns how many; 0 on failure.
 size_t read_file(const char *path, void *buffer, size_t room);
-// These return the end of what they wrote, where they also put a zero byte.
+// Like stpcpy, it returns the end of what it wrote, where it also puts a zero byte.
 char *append_number(char *text, uint64_t number);
-char *append_text(char *text, const char *more);
 // Skips leading blanks and leaves `*text` after the digits.
 uint64_t parse_number(const char **text, unsigned base);
 

@@ -92,11 +92,11 @@ struct inheritance plan_inheritance(const char *path, char *const *environment) 
 
 // The library goes first, so that it stands in front of an allocator that the program preloads.
 static char *append_preloads(char *text, const char *library, const char *list) {
-    char *start = append_text(text, PRELOAD);
-    text = append_text(start, library ? library : "");
+    char *start = stpcpy(text, PRELOAD);
+    text = stpcpy(start, library ? library : "");
     for (size_t length; list && *list; list += length + !!list[length])
         if ((length = entry_length(list)) && !is_the_core(list))
-            text = mempcpy(text > start ? append_text(text, ":") : text, list, length);
+            text = mempcpy(text > start ? stpcpy(text, ":") : text, list, length);
     *text = 0;
     return text;
 }
@@ -108,7 +108,7 @@ char **environment_for_child(struct inheritance plan, void *room) {
             *copy++ = *entry;
     char *preloads = (char *)(copy + 3);
     char *folder = append_preloads(preloads, library_of(plan), find_variable(plan.environment, PRELOAD)) + 1;
-    append_text(append_text(folder, STATE), state_folder);
+    stpcpy(stpcpy(folder, STATE), state_folder);
     if (strcmp(preloads, PRELOAD))
         *copy++ = preloads;
     if (plan.library)

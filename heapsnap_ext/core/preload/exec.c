@@ -59,7 +59,7 @@ static struct inheritance plan_for_name(const char *name, char *const *environme
         size_t length = (end = strchrnul(folder, ':')) - folder;
         if (length + strlen(name) < PATH_MAX) {
             char path[length + strlen(name) + 2];
-            append_text(append_text(mempcpy(path, folder, length), length ? "/" : ""), name);
+            stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), name);
             if (is_executable(path))
                 return plan_inheritance(path, environment);
         }
@@ -72,7 +72,7 @@ static struct inheritance plan_for_file(int file, const char *within, char *cons
     if (file < 0 || *within == '/' || strlen(within) > NAME_MAX)
         return plan_for_path(within, environment);
     char path[NAME_MAX + 32];
-    append_text(append_text(append_number(append_text(path, "/proc/self/fd/"), file), *within ? "/" : ""), within);
+    stpcpy(stpcpy(append_number(stpcpy(path, "/proc/self/fd/"), file), *within ? "/" : ""), within);
     return plan_for_path(path, environment);
 }
 

@@ -40,7 +40,7 @@ static int create_state_file(struct hs_config *config, bool is_new_executable) {
     if (size_bytes != sizeof found || found.magic != HS_MAGIC || !is_wanted(&found, is_new_executable))
         return -ENOENT;
     *config = found;
-    append_text(append_number(append_text(append_number(name, SYSCALL(getpid)), "-"), clock_ns()), ".state");
+    stpcpy(append_number(stpcpy(append_number(name, SYSCALL(getpid)), "-"), clock_ns()), ".state");
     file = SYSCALL(openat, AT_FDCWD, state_path(path, name), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     SYSCALL(fchmod, file, 0600); // whatever the umask
     return file;
