@@ -7,7 +7,6 @@ from posix.mman cimport MADV_HUGEPAGE, madvise
 
 cdef extern from "<malloc.h>":
     enum:
-        M_ARENA_MAX
         M_MMAP_THRESHOLD
         M_TRIM_THRESHOLD
     int mallopt(int parameter, int value)
@@ -21,7 +20,6 @@ cdef enum:
 def expect_large_arrays():
     cdef void *blocks[BLOCKS]
     cdef uintptr_t start
-    mallopt(M_ARENA_MAX, 1)  # so that other threads get these pages too
     mallopt(M_MMAP_THRESHOLD, BLOCK_BYTES + HUGE_PAGE_BYTES)
     mallopt(M_TRIM_THRESHOLD, 4 * BLOCKS * BLOCK_BYTES)
     for index in range(BLOCKS):

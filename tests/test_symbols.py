@@ -13,7 +13,7 @@ import pytest
 from support import compile_program, compile_text, missing, require, run
 
 from heapsnap.model import Frame, FrameKind
-from heapsnap.symbols import Module, Symbolizer, cache
+from heapsnap.symbols import Module, Symbolizer, cache, dwarf
 from heapsnap.symbols.demangle import demangle
 
 C_SOURCE = """#include <stdlib.h>
@@ -106,7 +106,7 @@ def test_cxx_matches_llvm_and_names_have_parameters(tmp_path):
     assert {"hidden(long, char)", f"shop::Shelf<double>::add({string} const&, double)"} <= names
 
 
-@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=str)
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"], ["-Clto"]], ids=str)
 def test_rust_matches_llvm(tmp_path, flags):
     source = tmp_path / "prog.rs"
     source.write_text('#[inline(never)] fn fill() -> String { "x".repeat(99) } fn main() { println!("{}", fill()); }')
@@ -114,6 +114,47 @@ def test_rust_matches_llvm(tmp_path, flags):
     names = assert_matches_llvm(tmp_path / "prog", calls(tmp_path / "prog")[:500], share=0.99)
     assert "prog::fill" in names
     assert not [name for name in names if name.startswith(("_ZN", "_R")) or "$LT$" in name]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_converted_whole"),
+    [
+        ("g++", False),
+        ("g++ -gdwarf-4 -no-pie -gz", False),
+        ("g++ -flto", True),  # whose units with code are a small part of it
+        ("clang++", False),
+        ("clang++ -gdwarf-4", True),
+    ],
+)
+def test_converting_only_some_units_gives_the_same_frames(
+    tmp_path, monkeypatch, cache_folder, command, is_converted_whole
+):
+    program, sources = tmp_path / "prog", [tmp_path / f"{name}.cpp" for name in ("unit1", "main", "unit2")]
+    for path in sources:
+        path.write_text(CXX_SOURCE.replace("main", path.stem).replace("kept", f"{path.stem}_kept"))
+    compiler, *flags = command.split()
+    run(require(compiler), "-O2", "-g", "-rdynamic", *flags, *sources, "-o", program)
+    module, addresses = module_of(program), calls(program)
+    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1 << 40)
+    whole = Symbolizer().resolve(module, addresses)
+    shutil.rmtree(cache_folder)
+    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
+    symbolizer = Symbolizer(thread_count=2)
+    symbolizer.resolve(module, addresses[:1])
+    program.unlink()
+    assert symbolizer.resolve(module, addresses) == whole
+    assert len({frame.file for chain in whole.values() for frame in chain if "/unit" in frame.file}) == 2
+    assert any(cache_folder.glob("*.lines*")) == is_converted_whole
+
+
+def test_a_rebuild_costs_no_names_once_the_module_is_loaded(tmp_path):
+    program, address = build(tmp_path)
+    module, symbolizer = module_of(program), Symbolizer()
+    for each in Symbolizer(), symbolizer:  # the second is answered from the cache
+        each.resolve(module, [address + 1])
+    symbolizer.load(module)
+    program.unlink()
+    assert [(frame.function, frame.line) for frame in symbolizer.resolve(module, [address])[address]] == EXPECTED
 
 
 def test_libc_matches_llvm_and_aliases_have_their_usual_names():
@@ -224,7 +265,9 @@ def test_a_lost_file_gives_offsets_and_a_note(tmp_path, build_id, fate):
     assert re.match(rf"{program} (was|is) {fate}", note)
 
 
-def test_random_damage_never_raises(tmp_path):
+@pytest.mark.parametrize("little_bytes", [1, dwarf.LITTLE_BYTES])
+def test_random_damage_never_raises(tmp_path, monkeypatch, little_bytes):
+    monkeypatch.setattr(dwarf, "LITTLE_BYTES", little_bytes)
     program, address = build(tmp_path)
     module, original, chance = module_of(program), program.read_bytes(), random.Random(2)
     interesting = [*range(1000), *range(len(original) - 6000, len(original))]
@@ -252,8 +295,9 @@ print(Symbolizer().resolve({module_of(program)}, [{address}])[{address}][1].func
 
 @pytest.mark.parametrize("damage", [lambda d: d[:-3], lambda d: d.replace(b"outer", b"wrong"), lambda d: bytes(len(d))])
 def test_damaged_cache_entries_are_made_again(tmp_path, cache_folder, monkeypatch, damage):
-    monkeypatch.setattr("heapsnap.symbols.dwarf.WORTH_CACHING_BYTES", 0)
+    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
     program, address = build(tmp_path)
+    run("objcopy", "--remove-section=.debug_aranges", program)
     names_and_lines(program, address)
     whole = {entry: entry.read_bytes() for entry in cache_folder.iterdir()}
     assert len(whole) == 2

@@ -35,6 +35,8 @@ _NO_PERIODIC_SNAPSHOTS = 1 << 20
 MOST_ENDED, MOST_ARCHIVE_BYTES, _KEPT_SHARE = 12_500, 320 << 20, 0.8
 _REST_PER_MEASURING = 30
 _SETTING_UP_S = 2
+_MOST_THREADS = 8
+_LOADING_INTERVAL_NS = 3_000_000_000
 _RSS_READINGS = 8  # with the start, the peak and the end, no more than the fewest snapshots that can be asked for
 
 
@@ -42,6 +44,7 @@ _RSS_READINGS = 8  # with the start, the peak and the end, no more than the fewe
 class _Followed:
     known: Definitions
     last_seen_ns: int = 0
+    loaded_ns: int = 0  # when its modules' symbols were last loaded
     has_our_pid: bool = False  # it is in this PID namespace
     rss: Series = field(default_factory=lambda: Series(_RSS_READINGS - 1))
 
@@ -51,7 +54,7 @@ class Collector:
         self._folder = folder
         self._run = run
         self._oom_kills = oom_kills or KillCounter()
-        self._frames = FrameReader(run.settings)
+        self._frames = FrameReader(run.settings, min(len(os.sched_getaffinity(0)), _MOST_THREADS))
         self._archive = Archive(folder.file(ARCHIVE_FILE))
         self._followed: dict[str, _Followed] = {}
         self._ended: dict[str, Image] = {}
@@ -203,6 +206,9 @@ class Collector:
         followed.known.feed(state_file.read_definitions(file, followed.known.size_bytes))
         if 0 < header["question"] < len(followed.known.frames):
             state_file.answer(file, header["question"], self._frames.verdict(followed.known, header["question"]))
+        elif followed.last_seen_ns > max(followed.loaded_ns, header["start_ns"]) + _LOADING_INTERVAL_NS:
+            followed.loaded_ns = followed.last_seen_ns
+            self._frames.load_symbols(followed.known)
 
     def _found_no_room(self, name: str, file: int) -> bool:
         """An empty file may also be one that is being set up this moment."""

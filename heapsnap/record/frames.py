@@ -29,9 +29,9 @@ _OPERATORS_NEW = ("operator new(", "operator new[](")
 
 
 class FrameReader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, thread_count: int = 1) -> None:
         self.builder = StackTableBuilder()
-        self.symbolizer = Symbolizer()
+        self.symbolizer = Symbolizer(thread_count)
         self._depth = settings.depth
         self._is_alloc_fn = function_matcher(settings.alloc_fns)
         self._is_ignored = function_matcher(settings.ignore_fns)
@@ -49,6 +49,12 @@ class FrameReader:
         if any(map(self._is_ignored, functions[max(kept - 1, 0) :])):
             return state_file.IGNORE
         return state_file.COUNT if kept else state_file.LOOK_AT_CALLER
+
+    def load_symbols(self, known: Definitions) -> None:
+        """For a process that runs for long enough to see its files rebuilt."""
+        for owner in known.owners:
+            if owner and len(owner) != 2:
+                self.symbolizer.load(Module(os.fsdecode(owner[0]), *owner[1:4]))
 
     def _describe(self, owners: list[Owner], frames: list[tuple[int, int]]) -> list[Meaning]:
         places: defaultdict[int, set[int]] = defaultdict(set)

@@ -1,22 +1,43 @@
-"""The few parts of an ELF file that symbols need. The layouts are those of elf(5), in this machine's byte order."""
+"""The few parts of an ELF file that symbols need. The layouts are elf(5)'s 64-bit ones, in native byte order."""
 
 from __future__ import annotations
 
 import os
 import struct
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PT_LOAD, PT_NOTE = 1, 4
-SHT_NOTE, SHT_NOBITS = 7, 8
+SHT_PROGBITS, SHT_STRTAB, SHT_NOTE, SHT_NOBITS = 1, 3, 7, 8
+SHF_COMPRESSED, ELFCOMPRESS_ZLIB = 0x800, 1
 STT_FUNC, STT_GNU_IFUNC = 2, 10
 NT_GNU_BUILD_ID = 3
 SHN_XINDEX = 0xFFFF
+HEADER_LAYOUT, SECTION_LAYOUT = "=16sHHIQQQI6H", "=II4QIIQ8x"
+_COMPRESSION_HEADER, _GNU_COMPRESSION_HEADER_BYTES = struct.Struct("=I4xQ8x"), 12
 
 
 class DamagedError(Exception):
     """The file is not the ELF file that it should be."""
+
+
+class Header(NamedTuple):
+    identity: bytes
+    kind: int
+    machine: int
+    version: int
+    entry: int
+    segments_at: int
+    sections_at: int
+    flags: int
+    header_bytes: int
+    segment_bytes: int
+    segment_count: int
+    section_bytes: int
+    section_count: int
+    names_index: int
 
 
 class Section(NamedTuple):
@@ -38,23 +59,19 @@ class Elf:
         """`read_at` takes a size and an offset, as `os.pread` does."""
         self._read_at = read_at
         self.size_bytes = size_bytes
-        identity = self._read(0, 16)
-        if identity[:4] != b"\x7fELF":
+        self.header = Header._make(self._table(HEADER_LAYOUT, 0, 1)[0])
+        if not self.header.identity.startswith(b"\x7fELF\2"):
             raise DamagedError
-        self._is_64_bit = identity[4] == 2
-        word = "Q" if self._is_64_bit else "I"
-        header = self._table(f"=8x3{word}4x6H", 16, 1)[0]
-        _, segments_at, sections_at, _, _, segment_count, _, section_count, names_index = header
-        # Both layouts give type, offset, address, size in the file and alignment.
-        self._segments = self._table("=I4xQQ8xQ8xQ" if self._is_64_bit else "=III4xI8xI", segments_at, segment_count)
+        # Type, offset, address, size in the file and alignment.
+        self._segments = self._table("=I4xQQ8xQ8xQ", self.header.segments_at, self.header.segment_count)
         self._sections: list[Section] = []
         self.sections: dict[bytes, Section] = {}
-        if sections_at:
-            self._read_sections(f"=II4{word}II{word}{struct.calcsize(word)}x", sections_at, section_count, names_index)
+        if self.header.sections_at:
+            self._read_sections(self.header.sections_at, self.header.section_count, self.header.names_index)
 
-    def _read_sections(self, layout: str, offset: int, count: int, names_index: int) -> None:
-        first = Section(*self._table(layout, offset, 1)[0])  # holds the numbers that are too large for the header
-        self._sections = [Section(*row) for row in self._table(layout, offset, count or first.size_bytes)]
+    def _read_sections(self, offset: int, count: int, names_index: int) -> None:
+        first = Section(*self._table(SECTION_LAYOUT, offset, 1)[0])  # has the numbers that are too large for the header
+        self._sections = [Section(*row) for row in self._table(SECTION_LAYOUT, offset, count or first.size_bytes)]
         names = self._contents_at(first.link if names_index == SHN_XINDEX else names_index)
         self.sections = {c_string(names, s.name_offset): s for s in self._sections if s.kind != SHT_NOBITS}
 
@@ -63,7 +80,7 @@ class Elf:
             raise DamagedError
         return data
 
-    def _table(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
+    def _table(self, layout: str, offset: int, count: int) -> list[tuple[Any, ...]]:
         return list(struct.iter_unpack(layout, self._read(offset, count * struct.calcsize(layout))))
 
     def _contents_at(self, index: int) -> bytes:
@@ -75,6 +92,16 @@ class Elf:
         """A section's bytes; none if there is no such section."""
         section = self.sections.get(name)
         return self._read(section.offset, section.size_bytes) if section else b""
+
+    def dwarf(self, name: bytes) -> bytes:
+        """The unpacked contents of .debug_NAME."""
+        try:
+            if packed := self.contents(b".zdebug_" + name):
+                return zlib.decompress(packed[_GNU_COMPRESSION_HEADER_BYTES:])
+            data = self.contents(b".debug_" + name)
+            return _unpack(data) if data and self.sections[b".debug_" + name].flags & SHF_COMPRESSED else data
+        except (struct.error, zlib.error, OverflowError, MemoryError) as error:
+            raise DamagedError from error
 
     @property
     def has_dwarf(self) -> bool:
@@ -106,14 +133,21 @@ class Elf:
         if table is None:
             return
         names = self._contents_at(table.link)
-        if self._is_64_bit:
-            rows = self._table("=IBxHQQ", table.offset, table.size_bytes // 24)
-        else:
-            narrow = self._table("=IIIBxH", table.offset, table.size_bytes // 16)
-            rows = [(name, info, section, address, size) for name, address, size, info, section in narrow]
-        for name, info, section, address, size in rows:
+        for name, info, section, address, size in self._table("=IBxHQQ", table.offset, table.size_bytes // 24):
             if size and section and info & 15 in (STT_FUNC, STT_GNU_IFUNC):
                 yield address, size, c_string(names, name)
+
+
+def _unpack(section: bytes) -> bytes:
+    import zstandard
+
+    (method, size_bytes), packed = _COMPRESSION_HEADER.unpack_from(section), section[_COMPRESSION_HEADER.size :]
+    if method == ELFCOMPRESS_ZLIB:
+        return zlib.decompress(packed, bufsize=size_bytes)
+    try:
+        return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(size_bytes)
+    except zstandard.ZstdError as error:
+        raise DamagedError from error
 
 
 class ElfFile(Elf):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from heapsnap.model.frame import Frame, FrameKind
@@ -14,7 +14,8 @@ from heapsnap.symbols.debug_files import open_debug_file
 from heapsnap.symbols.elf import DamagedError, ElfFile, open_elf
 
 if TYPE_CHECKING:
-    from heapsnap.symbols.resolver import Place, Resolver
+    from heapsnap.symbols.dwarf import Place
+    from heapsnap.symbols.resolver import Resolver
 
 # Raise the first number whenever an address would resolve differently.
 _ADDRESSES_SUFFIX = f".addresses2-{marshal.version}"
@@ -34,7 +35,8 @@ class Module(NamedTuple):
 class Symbolizer:
     """Safe to call from several threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, thread_count: int = 1) -> None:
+        self._thread_count = thread_count
         self._lock = threading.Lock()
         self._cache = Cache()
         self._modules: dict[Module, _ModuleSymbols] = {}
@@ -53,8 +55,14 @@ class Symbolizer:
         wanted = list(addresses)
         with self._lock:
             if module not in self._modules:
-                self._modules[module] = _ModuleSymbols(module, self._cache)
+                self._modules[module] = _ModuleSymbols(module, self._cache, self._thread_count)
             return self._modules[module].resolve(wanted)
+
+    def load(self, module: Module) -> None:
+        """Reads the files of a module that only the cache has answered for so far, since a rebuild may replace them."""
+        with self._lock:
+            if module in self._modules:
+                self._modules[module].load()
 
 
 class _ReplacedError(Exception):
@@ -62,12 +70,14 @@ class _ReplacedError(Exception):
 
 
 class _ModuleSymbols:
-    def __init__(self, module: Module, cache: Cache) -> None:
+    def __init__(self, module: Module, cache: Cache, thread_count: int) -> None:
         self.note = ""
+        self._thread_count = thread_count
         self._module = module
         self._cache = cache
         self._key = ""  # of the cache's entries; empty until the files have been looked at
         self._resolver: Resolver | None = None
+        self._has_tried_loading = False
         self._chains: dict[int, tuple[Place, ...]] = {}
         self._frames: dict[int, tuple[Frame, ...]] = {}
 
@@ -83,30 +93,36 @@ class _ModuleSymbols:
             )
         return {address: self._frames[address] for address in addresses}
 
+    def load(self) -> None:
+        if self._resolver is None and not self._has_tried_loading:
+            self._has_tried_loading = True
+            with suppress(OSError, DamagedError, _ReplacedError):  # which matters only if a new address comes
+                self._open(None)
+
     def _learn(self, addresses: set[int]) -> None:
         if self._resolver is None and not self.note and not self._module.path.startswith(_KERNEL_MODULES):
-            self._open(addresses)
-        if self._resolver is not None:
-            chains = {address: self._resolver.chain(address) for address in sorted(addresses.difference(self._chains))}
-            self._chains.update(chains)
-            if chains and not self.note:
+            with self._noting_failure():
+                self._open(addresses)
+        if self._resolver is not None and (missing := sorted(addresses.difference(self._chains))):
+            self._chains.update(chains := self._resolver.chains(missing))
+            if self._resolver.dwarf_is_damaged:
+                self.note = f"The debug information of {self._module.path} is damaged, so it has no lines."
+            else:
                 self._cache.append(self._key + _ADDRESSES_SUFFIX, marshal.dumps(chains))
 
-    def _open(self, addresses: set[int]) -> None:
-        """Reads the cached addresses, and makes the resolver only if those are not enough."""
-        with self._noting_failure(), open_elf(self._module.path) as elf:
+    def _open(self, addresses: set[int] | None) -> None:
+        """Reads the cached addresses, and makes the resolver unless those are enough."""
+        with open_elf(self._module.path) as elf:
             self._check_identity(elf)
             with open_debug_file(self._module.path, elf) as debug:
                 if self._key != (key := _cache_key(elf, debug)):
                     self._key = key
                     for record in self._cache.read(key + _ADDRESSES_SUFFIX):
                         self._chains.update(marshal.loads(record))
-                if not addresses.issubset(self._chains):
+                if addresses is None or not addresses.issubset(self._chains):
                     from heapsnap.symbols.resolver import Resolver
 
-                    self._resolver = Resolver(elf, debug, self._cache, key)
-                    if self._resolver.dwarf_is_damaged:
-                        self.note = f"The debug information of {self._module.path} is damaged, so it has no lines."
+                    self._resolver = Resolver(elf, debug, self._cache, key, self._thread_count)
 
     def _check_identity(self, elf: ElfFile) -> None:
         module = self._module
