@@ -12,6 +12,7 @@ CORE = Path("heapsnap_ext/core")
 HEADERS = sorted(map(str, CORE.parent.rglob("*.h")))
 EMBEDDED = "heapsnap_ext.embedded_core"  # the module that has the core linked in, for the Python API
 SHARED = "heapsnap_ext._cython"  # Cython's own support code, once instead of in every module
+CYTHON_FLAGS = ["-O2", "-ftree-vectorize", "-g0"]
 CORE_FLAGS = [
     *("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-fno-strict-aliasing"),
     *("-fasynchronous-unwind-tables", "-fno-builtin-malloc", "-Wall", "-Wextra", "-Wno-unused-parameter"),
@@ -56,7 +57,7 @@ class Build(build_ext):
 def cython_module(path: Path) -> Extension:
     sources = [str(path), *([str(CORE / "ledger.c")] if path.stem == "ledger_copy" else [])]
     module = Extension(
-        f"heapsnap_ext.{path.stem}", sources, include_dirs=[str(CORE)], extra_compile_args=["-O2", "-g0"]
+        f"heapsnap_ext.{path.stem}", sources, include_dirs=[str(CORE)], extra_compile_args=CYTHON_FLAGS
     )
     if "cimport state" in path.read_text():
         module.depends = [str(CORE / "state.h")]
@@ -74,7 +75,7 @@ preloaded = Library(
     extra_link_args=[*CORE_LINK_FLAGS, "-Wl,-z,defs"],
 )
 compiled = cythonize(
-    [*modules, Extension(SHARED, [], extra_compile_args=["-O2", "-g0"])],
+    [*modules, Extension(SHARED, [], extra_compile_args=CYTHON_FLAGS)],
     build_dir="build/cython",
     compiler_directives=DIRECTIVES,
     shared_utility_qualified_name=SHARED,

@@ -7,8 +7,11 @@ class CallTreeBuilder:
     def graft(self, parents: array[int], frame_ids: array[int], chains: list[list[int]] | list[int]) -> array[int]:
         """Copies a tree, with `chains[frame_id]`, one frame or a list, in each frame's place. Gives the new indices."""
 
+def check_tree(parents: array[int], frame_ids: array[int], frame_count: int) -> None:
+    """Raises ValueError unless the columns form a tree over so many frames."""
+
 def deepest(parents: array[int], frame_ids: array[int], frame_count: int) -> int:
-    """The depth of the deepest stack. Raises ValueError unless the columns form a tree over so many frames."""
+    """The depth of the deepest stack, after `check_tree`."""
 
 def trim_innermost(parents: array[int], frame_ids: array[int], unwanted: bytes) -> array[int]:
     """Each stack without its innermost run of frames for which `unwanted[frame_id]` is set; one frame always stays."""

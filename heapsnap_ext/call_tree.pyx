@@ -106,21 +106,27 @@ cdef class CallTreeBuilder:
         return moved
 
 
-def deepest(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, size_t frame_count):
-    if parents.shape[0] == 0 or parents.shape[0] != frame_ids.shape[0] or parents[0] or frame_ids[0]:
+def check_tree(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, uint32_t frame_count):
+    cdef bint is_wrong = not 0 < parents.shape[0] == frame_ids.shape[0] or parents[0] or frame_ids[0]
+    cdef Py_ssize_t node
+    for node in range(1, 0 if is_wrong else parents.shape[0]):
+        is_wrong |= (parents[node] >= <uint32_t>node) | (frame_ids[node] >= frame_count)
+    if is_wrong:
         raise ValueError("the stacks do not form a tree")
+
+
+def deepest(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, uint32_t frame_count):
+    check_tree(parents, frame_ids, frame_count)
     cdef array.array depths = array.clone(array.array("I"), parents.shape[0], True)
     cdef uint32_t node, depth = 0
     for node in range(1, parents.shape[0]):
-        if parents[node] >= node or frame_ids[node] >= frame_count:
-            raise ValueError("the stacks do not form a tree")
         depths.data.as_uints[node] = depths.data.as_uints[parents[node]] + 1
         depth = max(depth, depths.data.as_uints[node])
     return depth
 
 
 def trim_innermost(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, const unsigned char[::1] unwanted):
-    deepest(parents, frame_ids, unwanted.shape[0])
+    check_tree(parents, frame_ids, unwanted.shape[0])
     cdef array.array trimmed = array.clone(array.array("I"), parents.shape[0], True)
     cdef uint32_t node
     for node in range(1, parents.shape[0]):
@@ -132,7 +138,7 @@ def trim_innermost(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, c
 
 
 def without_callers(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, const unsigned char[::1] outermost):
-    deepest(parents, frame_ids, outermost.shape[0])
+    check_tree(parents, frame_ids, outermost.shape[0])
     cdef array.array cut = array.clone(array.array("I"), parents.shape[0], True)
     cdef uint32_t node
     for node in range(1, parents.shape[0]):

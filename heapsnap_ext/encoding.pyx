@@ -4,7 +4,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from heapsnap_ext.call_tree import deepest
+from heapsnap_ext.call_tree import check_tree
 
 ctypedef fused Number:
     uint32_t
@@ -46,7 +46,7 @@ def difference_varints(const Number[::1] values):
 
 
 def spell_stacks(parents, frame_ids, list words, stacks, bint innermost_first=False):
-    deepest(parents, frame_ids, len(words) - 1)
+    check_tree(parents, frame_ids, len(words) - 1)
     cdef const uint32_t[::1] parent_of = parents, frame_of = frame_ids
     cdef uint32_t stack, node
     cdef size_t length, done

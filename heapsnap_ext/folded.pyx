@@ -6,14 +6,14 @@ from libc.string cimport memcpy
 from heapsnap_ext.text_buffer cimport append, append_bytes, append_number, extend
 from heapsnap_ext.usage cimport Usage
 
-from heapsnap_ext.call_tree import deepest
+from heapsnap_ext.call_tree import check_tree
 
 cdef Py_ssize_t CHUNK_BYTES = 1 << 18
 
 
 def write_lines(write, const uint32_t[::1] parents, const uint32_t[::1] frame_ids, list names, bytes no_name,
                 Usage usage not None):
-    deepest(parents, frame_ids, len(names))
+    check_tree(parents, frame_ids, len(names))
     if usage.stack_limit > parents.shape[0]:
         raise ValueError("a stack is not in the table")
     cdef bytearray text = bytearray()

@@ -7,20 +7,20 @@ from posix.mman cimport MADV_HUGEPAGE, madvise
 
 cdef extern from "<malloc.h>":
     enum:
-        M_MMAP_THRESHOLD
+        M_MMAP_MAX
         M_TRIM_THRESHOLD
     int mallopt(int parameter, int value)
 
 cdef enum:
     HUGE_PAGE_BYTES = 2 << 20
-    BLOCK_BYTES = 30 << 20  # M_MMAP_THRESHOLD goes no higher than 32 MiB
+    BLOCK_BYTES = 30 << 20  # two fit in the 64 MiB of a thread's heap
     BLOCKS = 2
 
 
 def expect_large_arrays():
     cdef void *blocks[BLOCKS]
     cdef uintptr_t start
-    mallopt(M_MMAP_THRESHOLD, BLOCK_BYTES + HUGE_PAGE_BYTES)
+    mallopt(M_MMAP_MAX, 0)
     mallopt(M_TRIM_THRESHOLD, 4 * BLOCKS * BLOCK_BYTES)
     for index in range(BLOCKS):
         blocks[index] = malloc(BLOCK_BYTES)

@@ -8,7 +8,7 @@ from heapsnap_ext.usage cimport Usage
 
 import array
 
-from heapsnap_ext.call_tree import deepest
+from heapsnap_ext.call_tree import check_tree
 
 
 cdef class Pruner:
@@ -16,7 +16,7 @@ cdef class Pruner:
     cdef double[::1] own, inclusive, group_weights
 
     def __init__(self, parents, frame_ids, stand_ins, groups, uint32_t group_limit):
-        deepest(parents, frame_ids, len(stand_ins))
+        check_tree(parents, frame_ids, len(stand_ins))
         if len(groups) != len(parents) or max(groups) >= group_limit:
             raise ValueError("a stack has no group")
         self.parents, self.frame_ids, self.stand_ins, self.groups = parents, frame_ids, stand_ins, groups

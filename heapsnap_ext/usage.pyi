@@ -32,5 +32,3 @@ class Usage:
 
     def regroup(self, groups: array[int]) -> Usage:
         """Sums the rows by `groups[stack]`, which takes the stack's place."""
-
-    def largest(self, limit: int) -> list[tuple[int, int, int]]: ...

@@ -5,7 +5,6 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free, qsort
 
 import array
-import heapq
 
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
 # Below one row in this many stacks, sorting the rows is cheaper than a slot for every stack.
@@ -30,16 +29,19 @@ cdef class UsageAccumulator:
 
     cdef Usage finish(self):
         cdef size_t stack, rows = 0
+        cdef const int64_t *pairs = self.pairs
         for stack in range(self.limit):
-            rows += (self.pairs[2 * stack] | self.pairs[2 * stack + 1]) != 0
+            rows += (pairs[2 * stack] | pairs[2 * stack + 1]) != 0
         cdef Usage usage = blank_usage(rows)
-        rows = 0
-        for stack in range(self.limit):
-            if self.pairs[2 * stack] | self.pairs[2 * stack + 1]:
-                usage.stacks.data.as_uints[rows] = stack
-                usage.sizes.data.as_longlongs[rows] = self.pairs[2 * stack]
-                usage.counts.data.as_longlongs[rows] = self.pairs[2 * stack + 1]
-                rows += 1
+        cdef uint32_t *stacks = usage.stacks.data.as_uints
+        cdef long long *sizes = usage.sizes.data.as_longlongs
+        cdef long long *counts = usage.counts.data.as_longlongs
+        cdef size_t row = 0
+        stack = 0
+        while row < rows:  # a row of zeros is overwritten by the next, which spares a branch
+            stacks[row], sizes[row], counts[row] = stack, pairs[2 * stack], pairs[2 * stack + 1]
+            row += (pairs[2 * stack] | pairs[2 * stack + 1]) != 0
+            stack += 1
         return usage
 
 
@@ -114,7 +116,8 @@ cdef Usage sum_signed(list parts, Py_ssize_t added):
     for index, part in enumerate(parts):
         sign = 1 if index < added else -1
         for row in range(<size_t>len(part.stacks)):
-            totals.add(
+            UsageAccumulator.add(
+                totals,
                 part.stacks.data.as_uints[row],
                 sign * part.sizes.data.as_longlongs[row],
                 sign * part.counts.data.as_longlongs[row],
@@ -177,10 +180,12 @@ cdef class Usage:
 
     @property
     def stack_limit(self):
-        cdef size_t row, limit = 0
-        for row in range(<size_t>len(self.stacks)):
-            limit = max(limit, <size_t>self.stacks.data.as_uints[row] + 1)
-        return limit
+        cdef const uint32_t *stacks = self.stacks.data.as_uints
+        cdef uint32_t highest = 0
+        cdef Py_ssize_t row
+        for row in range(len(self.stacks)):
+            highest = max(highest, stacks[row])
+        return <size_t>highest + 1 if len(self.stacks) else 0
 
     def regroup(self, const uint32_t[::1] groups):
         cdef size_t row, rows = len(self.stacks)
@@ -190,7 +195,3 @@ cdef class Usage:
         for row in range(rows):
             stacks.data.as_uints[row] = groups[self.stacks.data.as_uints[row]]
         return sum_signed([Usage(stacks, self.sizes, self.counts)], 1)
-
-    def largest(self, Py_ssize_t limit):
-        rows = heapq.nlargest(limit, range(len(self.sizes)), key=self.sizes.__getitem__)
-        return [(self.stacks[row], self.sizes[row], self.counts[row]) for row in rows]

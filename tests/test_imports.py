@@ -54,6 +54,6 @@ def test_imports_run_one_way():
 def test_text_commands_load_nothing_heavy(arguments, tmp_path):
     hs.save(profile_of({"main app.c:3": 100}), tmp_path / "out.hs")
     script = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
-    script += "import heapsnap.__main__"
+    script += "import heapsnap.__main__; heapsnap.__main__.main()"
     modules = set(run(sys.executable, "-c", script, *arguments, cwd=tmp_path).stderr.split())
     assert "heapsnap.formats.hs" in modules and not modules & HEAVY

@@ -70,7 +70,7 @@ def test_rust_names_are_demangled(tmp_path):
     )
     run(require("rustc"), "-O", "-g", "demo.rs", cwd=tmp_path)
     profile = record(tmp_path, tmp_path / "demo")
-    ((stack, size_bytes, _),) = profile.end.usage.largest(1)
+    stack, size_bytes, _ = max(profile.end.usage, key=lambda row: row[1])
     assert size_bytes == 1_000_000
     assert {"demo::main", "demo::table"} <= set(functions(profile, stack))
 
@@ -145,7 +145,7 @@ def test_past_the_limit_stacks_are_cut_shorter_and_totals_stay_exact(tmp_path):
     usage = profile.end.usage
     assert (usage.total_bytes, usage.total_count, profile.end.heap_bytes) == (100 << 14, 1 << 14, 100 << 14)
     assert 990 <= len(usage) <= 1010
-    assert functions(profile, usage.largest(1)[0][0]) == (CUT_FRAME.name, *["descend"] * 3)
+    assert functions(profile, max(usage, key=lambda row: row[1])[0]) == (CUT_FRAME.name, *["descend"] * 3)
     assert "limit of 1,000 stacks" in profile.combined.notes[0]
 
 

@@ -4,7 +4,6 @@ import click
 
 from heapsnap.cli import options, text_options
 from heapsnap.model.selection import select_process
-from heapsnap.reports.page import page
 
 
 @click.command("html")
@@ -35,6 +34,8 @@ def command(
     Example:
       heapsnap html out.hs -o report.html
     """
+    from heapsnap.reports.page import page
+
     profile = options.load_profile(file, alloc_fns)
     with options.open_output(output, [file]) as stream:
         stream.write(page(profile, select_process(profile, process), focus=focus, hide=hide))

@@ -1,5 +1,7 @@
 """`heapsnap live`"""
 
+import gc
+
 import click
 
 from heapsnap.cli import text_options
@@ -30,4 +32,5 @@ def command(pid: int, interval_s: float, focus: tuple[str, ...], hide: tuple[str
     from heapsnap.record.attach import Attachment
     from heapsnap.reports.live_terminal import watch
 
+    gc.enable()  # unlike the other commands, it may run for days
     watch(Attachment(pid), interval_s, focus, hide)

@@ -5,9 +5,7 @@ import os
 import click
 
 from heapsnap.cli import options
-from heapsnap.formats import hs
 from heapsnap.formats.files import check_destination, check_not_an_input
-from heapsnap.model.merge import merge
 from heapsnap.text import plural, printable
 
 
@@ -24,6 +22,9 @@ def command(files: tuple[str, ...], output: str, alloc_fns: tuple[str, ...]) -> 
     Example:
       heapsnap merge out.*.hs -o all.hs
     """
+    from heapsnap.formats import hs
+    from heapsnap.model.merge import merge
+
     check_not_an_input(output, files)
     check_destination(output)
     distinct = {os.path.realpath(file): file for file in files}.values()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -74,7 +72,7 @@ def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
 
 
 def read_file(file: str) -> tuple[Kind, bytes]:
-    tune_memory()
+    expect_large_arrays()
     try:
         contents = formats.read_file(file)
     except formats.MissingProfileError:
@@ -95,14 +93,6 @@ def _has_unsaved_run() -> bool:
     from heapsnap.record.recovery import runs_begun_here
 
     return bool(runs_begun_here())
-
-
-@cache
-def tune_memory() -> None:
-    # A profile is many objects with no cycles, which the collector would only scan again and again, and at exit.
-    gc.disable()
-    atexit.register(gc.freeze)
-    expect_large_arrays()
 
 
 def with_alloc_fns(profile: Profile, alloc_fns: Sequence[str]) -> Profile:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import sys
 from contextlib import suppress
@@ -22,6 +21,7 @@ from heapsnap.record.signals import end_like
 from heapsnap.record.supervisor import Supervisor, adopt_orphans
 from heapsnap.text import plural, printable
 from heapsnap_ext import obstacles
+from heapsnap_ext.own_heap import expect_large_arrays
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
@@ -89,7 +89,6 @@ def command(
       heapsnap run -o etl.hs python etl.py
       heapsnap run --sample=128K -m myservice
     """
-    gc.disable()
     settings = Settings(**recording)
     settings.check()
     program = resolve_command(words, module)
@@ -103,7 +102,7 @@ def command(
     let_go_of_streams(keeping=[path for path in (output, massif_out_file) if path])
     if supervisor.obstacle:
         _warn(untraceable.warning(supervisor.obstacle, program[0]))
-    options.tune_memory()
+    expect_large_arrays()
     late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
     supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
 

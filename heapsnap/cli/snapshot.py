@@ -1,11 +1,10 @@
 """`heapsnap snapshot`."""
 
-import gc
-
 import click
 
 from heapsnap.cli import options
 from heapsnap.formats import files
+from heapsnap_ext.own_heap import expect_large_arrays
 
 
 @click.command("snapshot")
@@ -25,8 +24,11 @@ def command(pid: int, output: str | None) -> None:
     from heapsnap.record.attach import Attachment
     from heapsnap.record.outputs import save_profile
 
-    gc.disable()
-    files.check_default_destination() if output is None else files.check_destination(output)
+    expect_large_arrays()
+    if output is None:
+        files.check_default_destination()
+    else:
+        files.check_destination(output)
     name = save_profile(Attachment(pid).profile(), output or "")
     if output is None:
         options.warn(f"Saved as {name}.")

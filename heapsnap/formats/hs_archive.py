@@ -18,6 +18,7 @@ from heapsnap_ext.columns import fill_parts, from_steps, to_steps
 
 VERSION = 1
 MAX_MEMBER_BYTES = 4 << 30
+_CHUNK_ITEMS = 1 << 18
 _TYPE_CODES = {"u32": "I", "steps": "I", "i64": "q"}  # by the end of a column's name
 # Everything that zipfile, zstandard, json and the checks on their results raise for bytes that make no sense.
 DAMAGE = (
@@ -34,7 +35,7 @@ DAMAGE = (
 
 def write_archive(file: BinaryIO, document: object, columns: dict[str, list[array[int]]]) -> None:
     """Each column is the concatenation of its parts."""
-    compressor = zstandard.ZstdCompressor(level=1)
+    compressor = zstandard.ZstdCompressor(level=3)  # lower levels are slower on columns that repeat
     # In memory first: zipfile seeks, which a pipe or a file in append mode would not honour.
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -48,15 +49,16 @@ def write_archive(file: BinaryIO, document: object, columns: dict[str, list[arra
     file.write(buffer.getbuffer())
 
 
-def _chunks(name: str, parts: list[array[int]]) -> Iterator[bytes]:
+def _chunks(name: str, parts: list[array[int]]) -> Iterator[array[int]]:
     previous = 0
     for part in parts:
-        chunk = part[:]
-        if name.endswith(".steps"):
-            previous = to_steps(chunk, previous)
-        if sys.byteorder == "big":
-            chunk.byteswap()
-        yield chunk.tobytes()
+        for start in range(0, len(part), _CHUNK_ITEMS):
+            chunk = part[start : start + _CHUNK_ITEMS]
+            if name.endswith(".steps"):
+                previous = to_steps(chunk, previous)
+            if sys.byteorder == "big":
+                chunk.byteswap()
+            yield chunk
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

@@ -38,6 +38,7 @@ _ALLOCATOR_FUNCTIONS = _words(
     " __rust_alloc __rust_alloc_zeroed __rust_realloc __rdl_alloc __rdl_alloc_zeroed __rdl_realloc"
 )
 _WORKER_STARTERS = tuple(f"/multiprocessing/{name}.py" for name in ("spawn", "forkserver", "resource_tracker"))
+_SCRIPT_LINES = 10
 _ONE_LINE_PROGRAM = ("<module>", "<string>", 1)
 _PYTHON_FOLDERS = ("/site-packages/", "/dist-packages/")
 _SYSTEM_FOLDERS = ("/usr/lib", "/lib/", "/lib64/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/usr/local/lib")
@@ -72,9 +73,8 @@ def origin_of(frame: Frame) -> Origin:
     if kind == FrameKind.PYTHON:
         origin = _python_file(file)[0]
         # Installers write a script of a few lines for each command; all of the program is behind its last one.
-        if origin is Origin.USER and line <= 10 and function == "<module>" and re.search(r"/bin/[^/.]+$", file):
-            return Origin.ENTRY
-        return origin
+        is_short_script = line <= _SCRIPT_LINES and function == "<module>" and origin is Origin.USER
+        return Origin.ENTRY if is_short_script and re.search(r"/bin/[^/.]+$", file) else origin
     if kind == FrameKind.IMPORT:
         return Origin.IMPORT
     return Origin.ENTRY if kind == FrameKind.MARKER else _native_function(function, file, module)
@@ -82,8 +82,13 @@ def origin_of(frame: Frame) -> Origin:
 
 def origins_of(frames: Sequence[Frame]) -> list[Origin]:
     """As `origin_of`, but knows that multiprocessing starts its workers with a `python -c` of its own."""
-    origins = list(map(origin_of, frames))
-    if Origin.GENERATED in origins and any(frame.file.endswith(_WORKER_STARTERS) for frame in frames):
+    python = FrameKind.PYTHON
+    by_file = {file: _python_file(file)[0] for file in {frame.file for frame in frames if frame.kind is python}}
+    origins = [
+        by_file[frame.file] if frame.kind is python and frame.line > _SCRIPT_LINES else origin_of(frame)
+        for frame in frames
+    ]
+    if Origin.GENERATED in origins and any(file.endswith(_WORKER_STARTERS) for file in by_file):
         return [
             Origin.ENTRY if frame[:3] == _ONE_LINE_PROGRAM else origins[index] for index, frame in enumerate(frames)
         ]

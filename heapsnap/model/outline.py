@@ -39,11 +39,12 @@ class Outliner:
         `tidy` departs from Massif: it joins the calls that one line makes, and leaves out Rust's start-up.
         """
         self._stacks, self._wording, self._threshold = stacks, wording, threshold
-        is_main = bytes(
-            (frame.function == "main" and frame.kind == FrameKind.NATIVE) or (tidy and starts_rust_code(frame))
-            for frame in stacks.frames
-        )
-        self._parents = without_callers(stacks.parents, stacks.frame_ids, is_main)
+        is_main = bytearray(len(stacks.frames))
+        for index, frame in stacks.native_frames():
+            is_main[index] = (frame.function == "main" and frame.kind == FrameKind.NATIVE) or (
+                tidy and starts_rust_code(frame)
+            )
+        self._parents = without_callers(stacks.parents, stacks.frame_ids, bytes(is_main))
         self._stand_ins = stacks.first_on_line() if tidy else array("I", range(len(stacks.frames)))
         self._labels = {len(stacks.frames): f" {wording.root}".encode()}
         self._latest: tuple[Snapshot | None, Usage] = None, Usage()
@@ -52,7 +53,8 @@ class Outliner:
         """Fastest for snapshots in time order."""
         # Not `snapshot.usage`, which would stay in memory for each of many snapshots.
         added, taken = snapshot.changes_since(self._latest[0])
-        usage = Usage.sum([self._latest[1], *added], taken)
+        is_whole = len(added) == 1 and not (taken or self._latest[1])
+        usage = added[0] if is_whole else Usage.sum([self._latest[1], *added], taken)
         self._latest = snapshot, usage
         threshold_bytes = int(snapshot.total_bytes * self._threshold / 100) if snapshot.total_bytes else 1
         tree = CallerTree(self._parents, self._stacks.frame_ids, self._stand_ins, usage)

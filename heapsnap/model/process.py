@@ -51,6 +51,8 @@ def sum_by_stack(sites: Iterable[MappedSite]) -> tuple[MappedSite, ...]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Process:
+    """Its timeline and its totals."""
+
     pid: int = 0
     parent: int | None = None  # index in `Profile.processes` of the image that forked, spawned or exec'd this one
     command: tuple[str, ...] = ()

@@ -19,6 +19,8 @@ TimeUnit = Literal["B", "ms", "i"]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Profile:
+    """Every process of a run, or of several merged runs."""
+
     stacks: StackTable = field(repr=False)  # shared by all processes and snapshots
     processes: tuple[Process, ...]  # in order of starting; never empty, and the first is the program itself
     time_unit: TimeUnit = "B"

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Snapshot:
+    """Totals, and the live blocks by stack."""
+
     time: int  # in the profile's time unit, since the process began
     elapsed_ns: int | None = None  # wall time since the run began; Massif's files have none
     heap_bytes: int  # useful bytes: what the program asked for

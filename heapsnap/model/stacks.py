@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable, Sequence
 
-from heapsnap.model.frame import Frame
+from heapsnap.model.frame import Frame, FrameKind
 from heapsnap_ext.call_tree import CallTreeBuilder
 
 MAX_DEPTH = 65_536  # readers refuse deeper stacks; a recorded one has at most 1,024 frames and those inlined in them
@@ -37,8 +37,15 @@ class StackTable:
     def first_on_line(self) -> array[int]:
         """For each frame, the first that reads the same: calls on one line differ only in their addresses."""
         firsts: dict[object, int] = {}
-        keys = (frame[:4] if frame.function else frame for frame in self.frames)
-        return array("I", [firsts.setdefault(key, index) for index, key in enumerate(keys)])
+        stand_ins = array("I", range(len(self.frames)))
+        for index, frame in self.native_frames():
+            stand_ins[index] = firsts.setdefault(frame[:4] if frame.function else frame, index)
+        return stand_ins
+
+    def native_frames(self) -> list[tuple[int, Frame]]:
+        """With their indices, inlined ones included. A Python program has few of them among very many."""
+        last_kind = FrameKind.INLINED
+        return [(index, frame) for index, frame in enumerate(self.frames) if frame.kind <= last_kind]
 
 
 class StackTableBuilder:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import chdir, suppress
 
@@ -34,6 +33,8 @@ def recover(output: str | None) -> Iterator[str]:
 
 
 def _recover_run(folder: StateFolder, run: Run, output: str | None) -> str:
+    import shlex
+
     from heapsnap.formats import files
     from heapsnap.model import EndingKind
     from heapsnap.record.collector import Collector
