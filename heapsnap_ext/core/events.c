@@ -154,17 +154,10 @@ void events_flush(struct thread *thread) {
     thread->flush_head = thread->flush_head < last_head ? thread->flush_head : last_head;
 }
 
-void events_add(struct thread *thread, struct hs_event first, struct hs_event second) {
+bool events_catch_up(struct thread *thread) {
     if (session.config.by_wall_time && clock_ns() >= LOAD(next_ms_ns))
         run_batch(thread, (struct request){.must_wait = true});
-    if (session_stop_reason())
-        return;
-    first.stamp = second.stamp = events_stamp(thread);
-    if (first.stack > HS_STACK_IGNORED)
-        events_write(thread, first);
-    if (second.stack > HS_STACK_IGNORED)
-        events_write(thread, second);
-    events_publish(thread);
+    return !session_stop_reason();
 }
 
 bool events_apply_all(void) { return run_batch(NULL, (struct request){.must_wait = true, .is_urgent = true}); }

@@ -13,6 +13,8 @@ extern struct thread *solo_thread;
 
 uint64_t events_new_stamp(void);
 void events_flush(struct thread *thread);
+// In wall time, applies the events of earlier milliseconds. False if the session has stopped.
+bool events_catch_up(struct thread *thread);
 
 HOT uint64_t events_stamp(struct thread *thread) {
     return LIKELY(LOAD(solo_thread) == thread) ? thread->last_stamp : events_new_stamp();
@@ -35,7 +37,16 @@ HOT void events_publish(struct thread *thread) {
 }
 
 // Stamps and publishes up to two events as one, under any options. Those without a stack are left out.
-void events_add(struct thread *thread, struct hs_event first, struct hs_event second);
+HOT void events_add(struct thread *thread, struct hs_event first, struct hs_event second) {
+    if (!events_catch_up(thread))
+        return;
+    first.stamp = second.stamp = events_stamp(thread);
+    if (first.stack > HS_STACK_IGNORED)
+        events_write(thread, first);
+    if (second.stack > HS_STACK_IGNORED)
+        events_write(thread, second);
+    events_publish(thread);
+}
 
 bool events_add_ring(struct thread *thread);
 

@@ -31,7 +31,8 @@ HOT struct recent_set *recent_set_for(const struct recent_stacks *recent, const 
 }
 
 // HS_STACK_NONE if it is not among them. As in a walk, a word is read only while those inside it hold.
-READS_ANY_FRAME static inline uint32_t find_recent_stack(const struct recent_stacks *recent, const struct caller *caller) {
+READS_ANY_FRAME static inline uint32_t find_recent_stack(const struct recent_stacks *recent,
+                                                         const struct caller *caller) {
     const struct recent_set *set = recent->sets ? recent_set_for(recent, caller) : NULL;
     for (int way = 0; set && way < RECENT_WAYS; way++) {
         const struct recent_stack *known = &set->ways[way];

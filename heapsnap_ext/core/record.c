@@ -5,9 +5,9 @@
 #include "stack_use.h"
 #include "store.h"
 
-static struct hs_event event_of(enum domain domain, struct block block, int sign) {
+HOT struct hs_event event_of(enum domain domain, struct block block, int sign) {
     struct hs_event event = exact_event(domain, block, sign, 0);
-    if (block.samples) {
+    if (UNLIKELY(block.samples)) {
         uint64_t size_bytes = block.samples * session.config.sample_bytes;
         uint64_t blocks = (size_bytes + block.size_bytes / 2) / block.size_bytes;
         int64_t extra_bytes = blocks * extra_bytes_of(domain, block.size_bytes);
@@ -31,9 +31,7 @@ static void record_failure(uint32_t stack, uint64_t size_bytes) {
     STORE(store.header->failures[index].size_bytes, size_bytes);
 }
 
-static bool remember(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
-    if (!session.config.sample_bytes && blocks_put_quickly(find_slot(domain, address), block.stack, block.size_bytes))
-        return true;
+static bool remember_slowly(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
     struct block stale[MOST_STALE];
     bool is_stored = blocks_put(domain, address, block, stale);
     for (int index = 0; index < MOST_STALE; index++)
@@ -44,8 +42,13 @@ static bool remember(struct thread *thread, enum domain domain, uintptr_t addres
     return is_stored;
 }
 
+HOT bool remember(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
+    uint32_t *slot = session.config.sample_bytes ? NULL : find_recent_slot(thread->recent_leaves, domain, address);
+    return blocks_put_quickly(slot, block.stack, block.size_bytes) || remember_slowly(thread, domain, address, block);
+}
+
 // Whether the options let the block be counted. It sets the block's samples.
-static bool is_wanted(struct thread *thread, struct block *block) {
+HOT bool is_wanted(struct thread *thread, struct block *block) {
     const struct hs_config *config = &session.config;
     if (!config->heap || config->pages_as_heap || LOAD(session.pauses) > 0)
         return false;
@@ -76,32 +79,35 @@ void record_new_block(struct thread *thread, enum domain domain, uintptr_t addre
         events_add(thread, freed, event_of(domain, block, 1));
 }
 
-struct old_block record_before_resize(enum domain domain, void *old_address) {
-    struct old_block old = {.domain = domain, .address = (uintptr_t)old_address};
-    if (old_address && !is_unsampled(old_address) && enter_core()) {
-        old.block = python_has_ended() ? old.block : blocks_take(domain, old.address);
-        old.block = pools_release_host(this_thread.thread, old.address, old.block);
-        old.session_id = this_thread.session_id;
-        leave_core();
+void record_before_resize(struct old_block *old, enum domain domain, void *old_address) {
+    *old = (struct old_block){.domain = domain, .address = (uintptr_t)old_address};
+    struct thread *thread = old_address && !is_unsampled(old_address) ? enter_core() : NULL;
+    if (!thread)
+        return;
+    if (!python_has_ended()) {
+        uint32_t *slot = find_recent_slot(thread->recent_leaves, domain, old->address);
+        struct block block = blocks_take_at(slot, domain, old->address);
+        old->block = block.stack == HS_STACK_IGNORED ? pools_release_host(thread, old->address, block) : block;
     }
-    return old;
+    old->session_id = this_thread.session_id;
+    leave_core();
 }
 
-void record_after_resize(struct old_block old, enum domain domain, void *address, size_t size_bytes, bool is_freed,
+void record_after_resize(struct old_block *old, enum domain domain, void *address, size_t size_bytes, bool is_freed,
                          const struct caller *caller) {
-    if (!old.block.stack && address && (this_thread.inside || passes_unsampled(size_bytes)))
+    if (!old->block.stack && address && (this_thread.inside || passes_unsampled(size_bytes)))
         return;
     struct thread *thread = enter_core();
     if (!thread)
         return;
-    if (old.session_id != this_thread.session_id)
-        old.block.stack = HS_STACK_NONE;
+    if (old->session_id != this_thread.session_id)
+        old->block.stack = HS_STACK_NONE;
     bool is_kept = !address && !is_freed;
-    if (is_kept && old.block.stack && !remember(thread, old.domain, old.address, old.block))
-        record_freed_block(thread, old.domain, old.block);
+    if (is_kept && old->block.stack && !remember(thread, old->domain, old->address, old->block))
+        record_freed_block(thread, old->domain, old->block);
     if (!is_kept && (!address || this_thread.inside))
-        record_freed_block(thread, old.domain, old.block);
+        record_freed_block(thread, old->domain, old->block);
     else if (!this_thread.inside)
-        record_new_block(thread, domain, (uintptr_t)address, size_bytes, caller, HS_STACK_NONE, &old);
+        record_new_block(thread, domain, (uintptr_t)address, size_bytes, caller, HS_STACK_NONE, old);
     leave_core();
 }

@@ -81,6 +81,6 @@ HOT void record_free(enum domain domain, void *address) {
 }
 
 // Around a realloc. `address` is what it returned; `is_freed` says that a NULL means the old block is gone.
-struct old_block record_before_resize(enum domain domain, void *old_address);
-void record_after_resize(struct old_block old, enum domain domain, void *address, size_t size_bytes, bool is_freed,
+void record_before_resize(struct old_block *old, enum domain domain, void *old_address);
+void record_after_resize(struct old_block *old, enum domain domain, void *address, size_t size_bytes, bool is_freed,
                          const struct caller *caller);

@@ -54,14 +54,15 @@ static void *resize(const struct python_allocator *original, void *context, void
                     const struct caller *caller) {
     if (!old_block)
         return allocate(original, context, size);
-    struct old_block old = record_before_resize(DOMAIN_PYTHON, old_block);
+    struct old_block old;
+    record_before_resize(&old, DOMAIN_PYTHON, old_block);
     if (!old.block.stack && most_own_bytes != SIZE_MAX)
-        old = record_before_resize(DOMAIN_MALLOC, old_block);
+        record_before_resize(&old, DOMAIN_MALLOC, old_block);
     bool was_inside = this_thread.inside;
     this_thread.inside = true;
     void *block = original->realloc(context, old_block, size);
     this_thread.inside = was_inside;
-    record_after_resize(old, is_left_to_malloc(size) ? DOMAIN_MALLOC : DOMAIN_PYTHON, block, size, false, caller);
+    record_after_resize(&old, is_left_to_malloc(size) ? DOMAIN_MALLOC : DOMAIN_PYTHON, block, size, false, caller);
     return block;
 }
 

@@ -88,14 +88,15 @@ EXPORTED void free(void *block) __attribute__((alias("release_block")));
 EXPORTED void free_sized(void *block, size_t size) { release_block(block); }
 EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size) { release_block(block); }
 
-static void *resize(void *old_block, size_t size, const struct caller *caller) {
-    struct old_block old = record_before_resize(DOMAIN_MALLOC, old_block);
+HOT void *resize(void *old_block, size_t size, const struct caller *caller) {
+    struct old_block old;
+    record_before_resize(&old, DOMAIN_MALLOC, old_block);
     struct block_home home = session.config.pages_as_heap ? pages_before_release(old_block) : (struct block_home){0};
     bool was_inside = this_thread.inside;
     this_thread.inside = true;
     void *block = allocator.realloc(old_block, size);
     this_thread.inside = was_inside;
-    record_after_resize(old, DOMAIN_MALLOC, block, size, !size, caller);
+    record_after_resize(&old, DOMAIN_MALLOC, block, size, !size, caller);
     if (session.config.pages_as_heap)
         pages_after_call(block || !size ? block : old_block, home, caller);
     return block;

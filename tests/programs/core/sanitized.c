@@ -55,7 +55,9 @@ __attribute__((noinline)) static void step(uint64_t random) {
             record_free(domain, address);
         size_bytes = 0;
     } else {
-        record_after_resize(record_before_resize(domain, address), domain, address, size_bytes, false, CALLER);
+        struct old_block old;
+        record_before_resize(&old, domain, address);
+        record_after_resize(&old, domain, address, size_bytes, false, CALLER);
     }
     slots[index].size_bytes = size_bytes;
     pthread_mutex_unlock(&slots[index].lock);
