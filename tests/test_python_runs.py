@@ -120,6 +120,28 @@ def test_each_import_is_one_frame(scenes):
     assert not any(pair == ("<import>", "<import>") for stack in stacks for pair in pairwise(stack))
 
 
+def test_a_module_that_is_imported_again_stands_under_its_new_importer(python, tmp_path):
+    source = """import importlib.machinery, importlib._bootstrap
+code, kept = compile("kept.append(bytes(size))", "cached.py", "exec"), []
+class Loader(importlib.machinery.SourceFileLoader):
+    def get_code(self, name):
+        return code
+    def create_module(self, spec):
+        module = type(importlib)(spec.name)
+        vars(module).update(kept=kept, size=spec.loader_state)
+        return module
+def load(size):
+    importlib._bootstrap._load(importlib.machinery.ModuleSpec("cached", Loader("cached", ""), loader_state=size))
+def first(): load(300_000)
+def second(): load(500_000)
+first(), second()
+"""
+    profile = record_source(tmp_path, python, source)
+    for size_bytes, importer in (300_000, "first"), (500_000, "second"):
+        frames = stack_with(profile, profile.end.usage, size_bytes)
+        assert names(frames) == ["<module>", importer, "load", "<import>", "<module>"]
+
+
 def test_the_program_sees_what_it_sees_alone(python, scenes):
     assert scenes[1] == run(python, SCENES, "-x", "y").stdout
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME, Frame, FrameKind
@@ -63,20 +63,26 @@ class FrameReader:
         known = {owner: self._known[owners[owner]] for owner in places}
         for owner, meanings in known.items():
             if new := sorted(places[owner].difference(meanings)):
-                meanings.update(zip(new, map(self._meaning, self._resolve(owners[owner], new)), strict=True))
+                meanings.update(zip(new, self._meanings(owners[owner], new), strict=True))
         return [known[owner][place] for owner, place in frames]
 
-    def _resolve(self, owner: Owner, places: list[int]) -> Iterator[Iterable[Frame]]:
+    def _meanings(self, owner: Owner, places: list[int]) -> Iterable[Meaning]:
         if owner is None:
-            return ((_FIXED_FRAMES[place],) for place in places)
+            return (self._meaning([_FIXED_FRAMES[place]]) for place in places)
         if len(owner) == 2:
             function, file = (text.decode(errors="surrogatepass") for text in owner)
-            names = {} if function else self._functions_by_line(file)
-            return ((Frame(function or names.get(line, "???"), file, line, kind=FrameKind.PYTHON),) for line in places)
+            return self._python_meanings(function, file, places)
         path, build_id, size_bytes, mtime_ns, first_address = owner
         addresses = [first_address + place for place in places]
         chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses)
-        return (chains[address] for address in addresses)
+        return (self._meaning(chains[address]) for address in addresses)
+
+    def _python_meanings(self, function: str, file: str, lines: list[int]) -> Iterator[Meaning]:
+        """tracemalloc names no function."""
+        names, kind, role = {} if function else self._functions_by_line(file), FrameKind.PYTHON, Role.PLAIN
+        for line in lines:
+            name = function or names.get(line, "???")
+            yield [self.builder.frame_id(Frame(name, file, line, "", 0, kind))], int(not self._is_alloc_fn(name)), role
 
     def _functions_by_line(self, file: str) -> dict[int, str]:
         from heapsnap.record.tracemalloc_traces import functions_by_line
@@ -87,8 +93,7 @@ class FrameReader:
             self._functions[file] = functions_by_line(file) or functions_by_indentation(file)
         return self._functions[file]
 
-    def _meaning(self, frames: Iterable[Frame]) -> Meaning:
-        chain = list(frames)
+    def _meaning(self, chain: Sequence[Frame]) -> Meaning:
         # All that operator new has inlined is part of it.
         kept = next((i for i, frame in enumerate(chain) if frame.function.startswith(_OPERATORS_NEW)), len(chain))
         while kept and self._is_alloc_fn(chain[kept - 1].function):
@@ -96,6 +101,6 @@ class FrameReader:
         role = Role.PLAIN
         if chain[0].function.startswith("__libc_start_main"):
             role = Role.STARTS_MAIN
-        elif os.path.basename(chain[0].module).startswith(("libc.so", "libc-2")):
+        elif chain[0].module.rpartition("/")[2].startswith(("libc.so", "libc-2")):
             role = Role.C_LIBRARY
         return [*map(self.builder.frame_id, chain)], kept, role

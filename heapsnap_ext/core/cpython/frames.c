@@ -13,7 +13,8 @@ struct python_level {
     const char *frame;
     uintptr_t instruction; // points into the code object, so it tells the function too
     uint32_t number;       // as a frame; HS_FRAME_HIDDEN for a shim or a frame that has not started
-    uint32_t path_length;  // with this level's frame
+    uint16_t path_length;  // with this level's frame
+    uint16_t module_level; // of the innermost module body that is being imported, up to this level; or 0
 };
 
 struct python_walker {
@@ -52,11 +53,15 @@ HOT uintptr_t instruction_of(const char *frame) { return FIELD(uintptr_t, frame,
 HOT bool is_shim(const char *frame) { return FIELD(uint8_t, frame, python.layout.frame_owner) >= FIRST_SHIM_OWNER; }
 HOT size_t hint_index(const char *frame) { return (uintptr_t)frame * 0x9e3779b97f4a7c15 >> (64 - HINT_BITS); }
 
+HOT const char *code_of(const char *frame) {
+    return (const char *)(FIELD(uintptr_t, frame, python.layout.frame_code) & ~(uintptr_t)CODE_TAG_BITS);
+}
+
 HOT uint32_t number_of(const char *frame) {
     const struct layout *layout = &python.layout;
     if (is_shim(frame))
         return HS_FRAME_HIDDEN;
-    const char *code = (const char *)(FIELD(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)CODE_TAG_BITS);
+    const char *code = code_of(frame);
     intptr_t index = (intptr_t)(instruction_of(frame) - (uintptr_t)code - layout->code_instructions) / 2;
     bool has_started = index >= FIELD(int32_t, code, layout->code_first_traceable);
     if (!has_started && FIELD(uint8_t, frame, layout->frame_owner) != OWNED_BY_GENERATOR)
@@ -71,13 +76,21 @@ HOT void push_collapsing(struct path *path, uint32_t number) {
         path_push(path, number);
 }
 
+// The body of a module that is being imported. Before the import machinery runs the same code again, it allocates,
+// and that walk drops this level. So while the level holds, the many frames outside it need no look.
+HOT bool is_module_body(const struct path *callers, const char *frame, uint32_t number) {
+    return callers->length && callers->frames[callers->length - 1] == HS_FRAME_IMPORT && number >= HS_FIRST_FRAME &&
+           !(FIELD(uint32_t, code_of(frame), CODE_FLAGS) & OPTIMIZED_CODE);
+}
+
 // Returns 0, or the innermost level that has changed. Each frame is known to be alive once the one inside it holds,
 // but the loads do not wait for each other.
 HOT uint32_t find_change(const struct python_level *levels, uint32_t level, size_t previous_offset) {
-    while (level && instruction_of(levels[level].frame) == levels[level].instruction &&
+    uint32_t last = levels[level].module_level ? levels[level].module_level - 1 : 0;
+    while (level != last && instruction_of(levels[level].frame) == levels[level].instruction &&
            FIELD(char *, levels[level].frame, previous_offset) == levels[level - 1].frame)
         level--;
-    return level;
+    return level == last ? 0 : level;
 }
 
 HOT void walk(struct python_walker *walker, const char *frame) {
@@ -106,8 +119,10 @@ HOT void walk(struct python_walker *walker, const char *frame) {
     while (fresh_count) {
         frame = walker->fresh[--fresh_count];
         uint32_t number = number_of(frame);
+        uint32_t module = is_module_body(&walker->path, frame, number) ? kept + 1 : walker->levels[kept].module_level;
         push_collapsing(&walker->path, number);
-        walker->levels[++kept] = (struct python_level){frame, instruction_of(frame), number, walker->path.length};
+        walker->levels[++kept] =
+            (struct python_level){frame, instruction_of(frame), number, walker->path.length, module};
         walker->hints[hint_index(frame)] = kept;
     }
     walker->level_count = walker->reusable_count = kept;

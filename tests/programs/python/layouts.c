@@ -38,6 +38,7 @@ static void check_objects(const struct layout *layout) {
     SAME(1 << STRING_ASCII_BIT, string_state(0, 0, 1));
     SAME(layout->ascii_data, sizeof(PyASCIIObject)), SAME(layout->compact_data, sizeof(PyCompactUnicodeObject));
     AT(layout->compact_data, PyUnicodeObject, data);
+    AT(CODE_FLAGS, PyCodeObject, co_flags), SAME(OPTIMIZED_CODE, CO_OPTIMIZED);
     AT(CODE_FILENAME, PyCodeObject, co_filename), AT(CODE_QUALNAME, PyCodeObject, co_qualname);
     AT(CODE_LINETABLE, PyCodeObject, co_linetable), AT(layout->code_first_line, PyCodeObject, co_firstlineno);
     AT(layout->code_first_traceable, PyCodeObject, _co_firsttraceable);
