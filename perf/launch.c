@@ -1,4 +1,5 @@
-// Runs a command, then writes its wall seconds, CPU seconds and peak RSS in KiB to a file. Usage: launch FILE COMMAND...
+// Runs a command, then writes its wall seconds, CPU seconds and peak RSS in KiB to a file.
+// Usage: launch FILE COMMAND...
 // A child's peak RSS starts at its parent's, so the parent must be this small.
 #include <stdio.h>
 #include <sys/resource.h>

@@ -1,5 +1,6 @@
 """Each command's help, and shell completion."""
 
+import os
 import re
 import shlex
 
@@ -20,15 +21,25 @@ def test_help_has_examples_that_parse(name):
         command.make_context(name, shlex.split(re.sub(r"\$!|\$\(.*\)", "1234", example)))
 
 
+# Each loads the completion as the docs say, and prints what it offers for the words in $TYPED.
+COMPLETERS = {
+    "bash": """eval "$(_HEAPSNAP_COMPLETE=bash_source heapsnap)"
+        COMP_WORDS=(heapsnap $TYPED); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+        _heapsnap_completion heapsnap; echo "${COMPREPLY[@]}" """,
+    "zsh": """compdef() { :; }; compadd() { print -l -- ${(P)@[-1]}; }; _describe() { print -l -- ${(P)@[-2]}; }
+        eval "$(_HEAPSNAP_COMPLETE=zsh_source heapsnap)"
+        words=(heapsnap ${=TYPED}); CURRENT=$#words; _heapsnap_completion""",
+    "fish": '_HEAPSNAP_COMPLETE=fish_source heapsnap | source; complete --do-complete "heapsnap $TYPED"',
+}
+
+
+@pytest.mark.parametrize("shell", COMPLETERS)
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [("pr", "print"), ("top --gr", "--group-by"), ("top --by gr", "growth"), ("run --dep", "--depth")],
 )
-def test_bash_completes_commands_options_and_choices(typed, offered):
-    script = f"""
-        eval "$(_HEAPSNAP_COMPLETE=bash_source "$0")"
-        COMP_WORDS=(heapsnap {typed}) COMP_CWORD={len(typed.split())}
-        _heapsnap_completion "$0"
-        echo "${{COMPREPLY[@]}}"
-    """
-    assert run(require("bash"), "-c", script, HEAPSNAP).stdout.split() == [offered]
+def test_shells_complete_commands_options_and_choices(shell, typed, offered, tmp_path):
+    path = f"{os.path.dirname(HEAPSNAP)}:{os.environ['PATH']}"
+    variables = {"TYPED": typed, "PATH": path, "XDG_CONFIG_HOME": tmp_path, "XDG_DATA_HOME": tmp_path}
+    lines = run(require(shell), "-c", COMPLETERS[shell], env=variables).stdout.splitlines()
+    assert [re.split("[:\t]", line)[0] for line in lines] == [offered]

@@ -1,4 +1,5 @@
-// Replaces random blocks of 16 to 527 bytes, 12 frames deep. Threads share the work. Usage: churn [PAIRS [THREADS [LIVE]]]
+// Replaces random blocks of 16 to 527 bytes, 12 frames deep. Threads share the work.
+// Usage: churn [PAIRS [THREADS [LIVE]]]
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
