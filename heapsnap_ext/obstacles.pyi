@@ -10,7 +10,6 @@ C_LIBRARY: int
 SANITIZER: int
 OUT_OF_REACH: int
 NO_FILES: int
-CHROOT: int
 SECCOMP: int
 
 def of_program(path: bytes, preloads: bytes) -> int: ...

@@ -6,10 +6,8 @@ MAGIC: int
 MOST_STACKS: int
 MOST_SKIP_BYTES: int
 # The enumerations of core/state.h.
-NOT_ENDED: int
 EXITED: int
 EXECED: int
-STOP_PYTHON_ENDED: int
 STOP_NO_ROOM: int
 STOP_STUCK: int
 COUNT: int
@@ -23,6 +21,7 @@ FORKED: int
 OPEN_FREE_LISTS: int
 TRACEMALLOC: int
 TRACES_CLEARED: int
+LOST_CHILDREN: int
 
 class Header(TypedDict):
     """Times are those of `time.monotonic_ns`, and 0 where the core has not set them."""

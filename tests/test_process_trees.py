@@ -196,7 +196,18 @@ def test_a_new_root_folder_breaks_no_child(actor, tmp_path):
             run("install", "-D", path, f"jail{path}")
     result = heapsnap("run", "-q", actor, "fork", "chroot=jail", "hold=20", "exec", actor, "exit=7", status=7)
     profile = load("out.hs")
-    assert not result.stderr and held(profile) == 20 and "changed its root folder" in notes(profile)
+    assert not result.stderr and held(profile) == 20 and "as by chroot" in notes(profile)
+
+
+@needs_root
+@pytest.mark.parametrize("last_step", ["exec /bin/true", "(/bin/true); exit"])
+def test_children_behind_a_mount_over_the_state_are_noted(tmp_path, last_step):
+    if run(require("unshare"), "--mount", "true", status=None).returncode:
+        pytest.skip("this container allows no mount namespace")
+    (state := tmp_path / "state").mkdir()
+    script = f"mount -t tmpfs none {state} && {last_step}"
+    result = heapsnap("run", "-q", "unshare", "--mount", "sh", "-c", script, env={"HEAPSNAP_STATE_DIR": state})
+    assert not result.stderr and "sh lost its way to heapsnap's state" in notes(load("out.hs"))
 
 
 @needs_root

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from heapsnap_ext.state_file import Header, StateCopy
 
 _STOP_CAUSES = {
-    state_file.STOP_NO_ROOM: "there was no more room for heapsnap's state (a full disk, or a limit on memory or files)",
+    state_file.STOP_NO_ROOM: (
+        "there was no more room for heapsnap's state (a full disk, a limit on memory or files, or seccomp rules)"
+    ),
     state_file.STOP_STUCK: "a thread never came back from inside heapsnap",
 }
 _FLAG_NOTES = {
@@ -40,6 +42,10 @@ _FLAG_NOTES = {
         "The Python blocks of {name} come from periodic looks at tracemalloc, so the peak and byte time are sampled."
     ),
     state_file.TRACES_CLEARED: "{name} stopped or cleared tracemalloc, which then forgot the Python blocks so far.",
+    state_file.LOST_CHILDREN: (
+        "{name} lost its way to heapsnap's state, as by chroot or a mount over it, "
+        "so what it started afterwards is not in this profile."
+    ),
 }
 _TOO_OLD_NOTE = "{name} is older than Python 3.9, which --tracer=tracemalloc needs, so it has native stacks."
 

@@ -20,7 +20,6 @@ _CAUSES = {
 }
 _NOTES = {
     obstacles.NO_FILES: "A process of {} could not make a file for heapsnap's state, so it is not in this profile.",
-    obstacles.CHROOT: "{} changed its root folder, so any process that it started afterwards is not in this profile.",
     obstacles.SECCOMP: "{} ran under seccomp rules that forbid recording, so it is not in this profile from then on.",
 }
 

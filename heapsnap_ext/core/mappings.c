@@ -148,7 +148,7 @@ static uint64_t count_resident_pages(void *unused, uint64_t start, uint64_t page
     return count;
 }
 
-void mappings_measure_all(void) {
+static void measure_all(void) {
     if (session.config.pages_as_heap)
         return;
     int64_t start_ns = clock_ns();
@@ -157,16 +157,23 @@ void mappings_measure_all(void) {
     next_measuring_ns = start_ns + (clock_ns() - start_ns) * REST_PER_MEASURING;
 }
 
+void mappings_measure(void) {
+    if (mappings_lock()) {
+        measure_all();
+        mappings_unlock();
+    }
+}
+
 void mappings_measure_before_removal(struct span span) {
     size_t index = search(span.start);
     if (!overlaps(index, span))
         return;
     const struct hs_site *site = &sites()[range_at(index)->site];
     if (site->reserved_bytes > site->peak_resident_bytes && clock_ns() >= next_measuring_ns)
-        mappings_measure_all();
+        measure_all();
 }
 
 void mappings_measure_if_due(void) {
     if (range_count() && clock_ns() >= next_measuring_ns)
-        mappings_measure_all();
+        measure_all();
 }

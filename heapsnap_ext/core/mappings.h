@@ -10,6 +10,9 @@
 __attribute__((warn_unused_result)) bool mappings_lock(void);
 void mappings_unlock(void);
 
+// Measures the resident memory of every site. It takes the lock.
+void mappings_measure(void);
+
 // These need the lock. A new range replaces whatever it overlaps.
 void mappings_add(struct thread *thread, struct span span, uint32_t stack);
 void mappings_remove(struct thread *thread, struct span span);
@@ -17,6 +20,5 @@ void mappings_remove(struct thread *thread, struct span span);
 bool mappings_overlap(struct span span);
 // Measures the resident memory of the sites that are about to lose the span.
 void mappings_measure_before_removal(struct span span);
-void mappings_measure_all(void);
 // Unless it has just been done. A process may be killed before the supervisor next looks.
 void mappings_measure_if_due(void);

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // Change the digit with any change to this file: `heapsnap recover` may meet another release's state.
-#define HS_MAGIC 0x3165746174737368ULL // "hsstate1"
+#define HS_MAGIC 0x3265746174737368ULL // "hsstate2"
 #define HS_STATE_VARIABLE "HEAPSNAP_STATE"
 #define HS_CONFIG_FILE "config"
 
@@ -168,6 +168,7 @@ enum hs_flag {
     HS_OPEN_FREE_LISTS = 32, // CPython's free lists were not found, so recycled objects keep their first stack
     HS_TRACEMALLOC = 64,     // Python's blocks come from periodic looks at tracemalloc
     HS_TRACES_CLEARED = 128, // the program stopped or cleared tracemalloc
+    HS_LOST_CHILDREN = 256,  // it started a process or program when it could no longer reach the state folder
 };
 
 struct hs_failure {

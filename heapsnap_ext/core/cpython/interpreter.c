@@ -129,10 +129,7 @@ void *python_wake(void) {
 bool python_finish(void) {
     __atomic_store_n(&python.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST);
     if (python.is_program) {
-        if (mappings_lock()) {
-            mappings_measure_all();
-            mappings_unlock();
-        }
+        mappings_measure();
         events_apply_all();
         session_stop(HS_STOP_PYTHON_ENDED);
     }

@@ -167,10 +167,8 @@ static void read_ledger(const struct ledger_view *view, uint32_t stack_count, vo
 bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *wishes) {
     if (!enter_core())
         return false;
-    if (wishes->copy_file >= 0 && mappings_lock()) {
-        mappings_measure_all();
-        mappings_unlock();
-    }
+    if (wishes->copy_file >= 0)
+        mappings_measure();
     struct reading reading = {look, wishes};
     bool has_looked = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &reading);
     leave_core();

@@ -36,13 +36,11 @@ static int learn_module(struct dl_phdr_info *module, size_t size_bytes, void *un
     return 0;
 }
 
-// Afterwards neither the modules' files nor the state folder can be found.
+// Afterwards neither the modules' files nor the state folder can be found, so the session starts now.
 static void before_new_root(void) {
     if (!enter_core())
         return;
     dl_iterate_phdr(learn_module, NULL);
-    if (session.config.trace_children)
-        folder_note_obstacle(OBSTACLE_CHROOT, program_invocation_short_name);
     leave_core();
 }
 

@@ -17,10 +17,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
         return;
     if (ending != HS_NOT_ENDED) {
         if (LOAD(header->range_count) && enter_core()) {
-            if (mappings_lock()) {
-                mappings_measure_all();
-                mappings_unlock();
-            }
+            mappings_measure();
             leave_core();
         }
         struct rss rss = read_rss_and_peak();

@@ -1,12 +1,14 @@
 // See environment.h.
 #include "environment.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "../loader.h"
-#include "../state.h"
+#include "../session.h"
+#include "../store.h"
 #include "seccomp.h"
 
 #define PRELOAD "LD_PRELOAD="
@@ -39,10 +41,19 @@ void environment_forget(void) { is_forgotten = true; }
 
 static bool can_read(const char *path) { return !SYSCALL(faccessat, AT_FDCWD, path, R_OK); }
 
+bool environment_reaches_folder(void) {
+    char path[STATE_PATH_BYTES];
+    long error = SYSCALL(faccessat, AT_FDCWD, state_path(path, HS_CONFIG_FILE), R_OK);
+    // A vfork child sets its parent's flag. EPERM is a seccomp filter's answer, and says nothing about the folder.
+    if (error && error != -EPERM && LOAD(process_page.session_id) != SESSION_UNSTARTED && store.header &&
+        session.config.trace_children)
+        session_flag(HS_LOST_CHILDREN);
+    return !error;
+}
+
 // The run may be over, or the process may have changed its user or its root.
 static int choose_library(const char *program, const char *preloads) {
-    char path[STATE_PATH_BYTES];
-    if (is_forgotten || !can_read(state_path(path, HS_CONFIG_FILE)))
+    if (is_forgotten || !environment_reaches_folder())
         return WITHOUT_LIBRARY;
     enum obstacle obstacle = !seccomp_allows_new_session() ? OBSTACLE_SECCOMP
                              : program                     ? obstacle_of_program(program, preloads)

@@ -10,6 +10,8 @@ const char *find_variable(char *const *environment, const char *name_and_sign);
 bool environment_init(void);
 // From now on they are taken out, so that this process's descendants are left alone.
 void environment_forget(void);
+// For a process that is about to start another. If it does not, the profile will say so.
+bool environment_reaches_folder(void);
 
 // What a program that is about to start must get.
 struct inheritance {

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
 #include "../hooks/new.h"
 #include "../session.h"
+#include "../store.h"
 #include "endings.h"
 #include "environment.h"
 #include "exec.h"
@@ -75,6 +77,11 @@ int host_open_state(struct hs_config *config) {
     return file;
 }
 
+static void before_fork(void) {
+    if (store.header)
+        environment_reaches_folder();
+}
+
 // Other libraries' constructors may run first, and then their first allocation starts the session.
 __attribute__((constructor)) static void start(void) {
     int saved_errno = errno;
@@ -84,6 +91,7 @@ __attribute__((constructor)) static void start(void) {
     new_hooks_init();
     exec_hooks_init();
     endings_init();
+    pthread_atfork(before_fork, NULL, NULL);
     dlerror();
     leave_core();
     errno = saved_errno;

@@ -18,7 +18,6 @@ enum obstacle {
     OBSTACLE_OUT_OF_REACH,
     // These are not a file's.
     OBSTACLE_NO_FILES,
-    OBSTACLE_CHROOT,
     OBSTACLE_SECCOMP,
 };
 
