@@ -56,9 +56,7 @@ class Build(build_ext):
 
 def cython_module(path: Path) -> Extension:
     sources = [str(path), *([str(CORE / "ledger.c")] if path.stem == "ledger_copy" else [])]
-    module = Extension(
-        f"heapsnap_ext.{path.stem}", sources, include_dirs=[str(CORE)], extra_compile_args=CYTHON_FLAGS
-    )
+    module = Extension(f"heapsnap_ext.{path.stem}", sources, include_dirs=[str(CORE)], extra_compile_args=CYTHON_FLAGS)
     if "cimport state" in path.read_text():
         module.depends = [str(CORE / "state.h")]
     if module.name == EMBEDDED:

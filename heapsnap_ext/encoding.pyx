@@ -1,10 +1,14 @@
 """Many numbers and stacks as bytes, for the exports and the page."""
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytearray cimport PyByteArray_AS_STRING
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from heapsnap_ext.call_tree import check_tree
+from heapsnap_ext.text_buffer cimport extend
+
+import array
+
+from heapsnap_ext.call_tree import deepest
 
 ctypedef fused Number:
     uint32_t
@@ -45,30 +49,38 @@ def difference_varints(const Number[::1] values):
     return out[:length]
 
 
-def spell_stacks(parents, frame_ids, list words, stacks, bint innermost_first=False):
-    check_tree(parents, frame_ids, len(words) - 1)
+def spell_stacks(parents, frame_ids, words, bytes separator not None, stacks):
+    cdef list pieces = [separator + <bytes?>word for word in words]
     cdef const uint32_t[::1] parent_of = parents, frame_of = frame_ids
+    # Neighbouring stacks share most callers, so the last one's text stays, with its nodes and where each one's ends.
+    cdef Py_ssize_t room = deepest(parents, frame_ids, len(pieces) - 1) + 1, depth = 0, count
+    cdef uint32_t[::1] path = array.array("I", [0]) * room, new_nodes = array.array("I", [0]) * room
+    cdef int64_t[::1] ends = array.array("q", [0]) * room
+    cdef bytearray text = bytearray()
     cdef uint32_t stack, node
-    cdef size_t length, done
-    cdef bytes word, text
     for stack in stacks:
         if stack >= parent_of.shape[0]:
             raise ValueError("a stack is not in the table")
-        length, node = 0, stack
-        while node:
-            length += len(<bytes?>words[frame_of[node]])
-            node = parent_of[node]
-        text, done, node = PyBytes_FromStringAndSize(NULL, length), 0, stack
-        while node:
-            word = <bytes>words[frame_of[node]]
-            memcpy(
-                PyBytes_AS_STRING(text) + (done if innermost_first else length - done - len(word)),
-                PyBytes_AS_STRING(word),
-                len(word),
-            )
-            done += len(word)
-            node = parent_of[node]
-        yield text if stack else words[len(words) - 1]
+        node, count = stack, 0
+        while node != path[depth]:
+            if node < path[depth]:
+                depth -= 1
+            else:
+                new_nodes[count], node = node, parent_of[node]
+                count += 1
+        while count:
+            count -= 1
+            depth += 1
+            path[depth] = new_nodes[count]
+            ends[depth] = put(text, ends[depth - 1], pieces[frame_of[path[depth]]])
+        yield PyByteArray_AS_STRING(text)[len(separator):ends[depth]] if stack else words[len(words) - 1]
+
+
+cdef Py_ssize_t put(bytearray text, Py_ssize_t start, bytes piece) except -1:
+    if start + len(piece) > len(text):
+        extend(text, start + len(piece))
+    memcpy(PyByteArray_AS_STRING(text) + start, <const char *>piece, len(piece))
+    return start + len(piece)
 
 
 def protobuf_field(int number, bytes payload not None):

@@ -1,6 +1,13 @@
 from array import array
+from enum import IntEnum
 
 from heapsnap_ext.usage import Usage
+
+class Mark(IntEnum):
+    """Where in a stack a frame has to be for `select_stacks`."""
+
+    INNERMOST = 1
+    ANYWHERE = 2
 
 def sum_by_frame(
     parents: array[int], frame_ids: array[int], groups: array[int], usage: Usage, all_frames: bool
@@ -11,4 +18,4 @@ def sum_by_frame(
     """
 
 def select_stacks(parents: array[int], frame_ids: array[int], marks: bytes, usage: Usage) -> Usage:
-    """The rows whose innermost frame has the mark 1, or that have a frame with the mark 2 anywhere."""
+    """The rows whose stacks have a marked frame. `marks` has a Mark or 0 for each frame."""

@@ -7,6 +7,11 @@ from heapsnap_ext.usage cimport Usage, UsageAccumulator
 import array
 
 
+cpdef enum Mark:
+    INNERMOST = 1
+    ANYWHERE = 2
+
+
 def sum_by_frame(
     const uint32_t[::1] parents,
     const uint32_t[::1] frame_ids,
@@ -43,7 +48,7 @@ def select_stacks(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, by
     for row in range(<size_t>len(usage)):
         stack = usage.stacks.data.as_uints[row]
         if stack and not mark[frame_ids[stack]]:
-            while stack and mark[frame_ids[stack]] < 2:
+            while stack and mark[frame_ids[stack]] < ANYWHERE:
                 stack = parents[stack]
         if stack:
             selected.add(

@@ -7,7 +7,8 @@ from heapsnap.analysis.blame import Blame
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Frame, FrameKind
 from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME
-from heapsnap.model.origin import Origin, bare_function, origin_of, package_of
+from heapsnap.model.names import bare_function
+from heapsnap.model.origin import Origin, origin_of, package_of
 
 SITE = "/home/me/.venv/lib/python3.12/site-packages"
 STDLIB = "/usr/lib/python3.12"

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from typing import Literal, NamedTuple
 
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Frame, StackTable, StackTableBuilder, Usage
+from heapsnap.model import Frame, StackTable, Usage
 from heapsnap.model.frame import INTERPRETER_FRAME, UNKNOWN_FRAME
 from heapsnap.model.origin import Origin, origin_of, origins_of, package_of
+from heapsnap.model.patterns import part_matcher
 from heapsnap.text import printable
 from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate, where_equal
+from heapsnap_ext.call_tree import CallTreeBuilder
 
 GroupBy = Literal["line", "function", "file", "package", "stack"]
 GROUPINGS: tuple[GroupBy, ...] = ("line", "function", "file", "package", "stack")
@@ -176,22 +177,16 @@ def _ranks(frames: list[Frame], by_origin: dict[Origin, int], focus: Sequence[st
     ranks = bytearray(map(by_origin.__getitem__, origins_of(frames)))
     for patterns, rank in ((focus, _FOCUSED), (hide, _HIDDEN)):
         if patterns:
-            matches = _matcher(patterns)
+            matches = part_matcher(patterns)
             for frame_id, frame in enumerate(frames):
                 if matches(f"{frame.name}\n{frame.file}:{frame.line}\n{frame.module}"):
                     ranks[frame_id] = rank
     return bytes([*ranks, _NO_FRAME])
 
 
-def _matcher(patterns: Sequence[str]) -> Callable[[str], object]:
-    # Atomic groups keep a pattern with many stars from backtracking.
-    choices = ("".join(f"(?>.*?{re.escape(part)})" for part in pattern.split("*")) for pattern in patterns)
-    return re.compile(f"^(?:{'|'.join(choices)})", re.MULTILINE).search
-
-
 def _stack_groups(stacks: StackTable, in_focus: array[int]) -> array[int]:
     """One more than the first stack that reads the same: several calls on one line differ only in their addresses."""
-    plain = [frame._replace(address=0) if frame.function else frame for frame in stacks.frames]
-    if len(set(plain)) == len(plain):
+    stand_ins = stacks.first_on_line()
+    if len(set(stand_ins)) == len(stand_ins):
         return first_of_each(None, in_focus)
-    return first_of_each(StackTableBuilder().add_table(stacks, ([frame] for frame in plain)), in_focus)
+    return first_of_each(CallTreeBuilder().graft(stacks.parents, stacks.frame_ids, stand_ins.tolist()), in_focus)

@@ -11,6 +11,7 @@ from heapsnap.analysis.blame import Blame, Site, site_of
 from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import EndingKind, Process, Profile, Snapshot
+from heapsnap.model.names import CLONE_MARK, RUST_HASH, VAGUE_FILES
 from heapsnap.model.selection import select_process, select_snapshot
 from heapsnap.text import printable
 
@@ -18,10 +19,7 @@ MatchBy = Literal["function", "line", "file", "package"]
 MATCHINGS: tuple[MatchBy, ...] = ("function", "line", "file", "package")
 
 # What a compiler adds to a name, differently in each build.
-_BUILD_MARKS = (
-    r" ?\[clone [^\]]*\]|\.(?:constprop|isra|part|cold|lto_priv|llvm)\b[.\d]*|::h[0-9a-f]{16}$|\[[0-9a-f]{8,16}\]"
-)
-_VAGUE_FILES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")
+_BUILD_MARKS = rf"{CLONE_MARK}|{RUST_HASH}|\[[0-9a-f]{{8,16}}\]"
 
 
 class Moment(NamedTuple):
@@ -116,7 +114,7 @@ def _lasting_name(site: Site) -> str:
     module = site.module.rpartition("/")[2]
     if not site.file and site.function.startswith(f"{module or '???'}+0x"):  # offsets move with each build
         return f"stripped code of {module.partition('.so')[0] or 'unknown modules'}"
-    return re.sub(_BUILD_MARKS, "", site.function)
+    return site.function if site.file.endswith(".py") else re.sub(_BUILD_MARKS, "", site.function)
 
 
 def _common_names(sides: list[set[str]], is_one_run: bool) -> dict[str, tuple[str, ...]]:
@@ -127,7 +125,7 @@ def _common_names(sides: list[set[str]], is_one_run: bool) -> dict[str, tuple[st
             by_name[path.rpartition("/")[2]][index].append(path.split("/"))
     names = {}
     for name, namesakes in by_name.items():
-        depth = 2 if name in _VAGUE_FILES else 1
+        depth = 2 if name in VAGUE_FILES else 1
         while any(len({tuple(parts[-depth:]) for parts in side}) < len(side) for side in namesakes):
             depth += 1
         for parts in (*namesakes[0], *namesakes[1]):

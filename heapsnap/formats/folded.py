@@ -1,12 +1,15 @@
 """Folded stacks, as flame graph tools read them: one line `root;...;leaf BYTES` for each stack with live bytes."""
 
+from itertools import islice
 from typing import BinaryIO
 
 from heapsnap.model import Snapshot
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.text import printable
 from heapsnap_ext.call_tree import CallTreeBuilder
-from heapsnap_ext.folded import write_lines
+from heapsnap_ext.encoding import spell_stacks
+
+_LINES_AT_ONCE = 256
 
 
 def write(snapshot: Snapshot, file: BinaryIO) -> None:
@@ -18,5 +21,8 @@ def write(snapshot: Snapshot, file: BinaryIO) -> None:
         tree = CallTreeBuilder()
         usage = usage.regroup(tree.graft(parents, frame_ids, new_frame_ids))
         parents, frame_ids = tree.parents, tree.frame_ids
-    names = [printable(name).replace(";", r"\x3b").encode() for name in name_ids]
-    write_lines(file.write, parents, frame_ids, names, UNKNOWN_FRAME.name.encode(), usage)
+    names = [printable(name).replace(";", r"\x3b").encode() for name in (*name_ids, UNKNOWN_FRAME.name)]
+    rows = zip(spell_stacks(parents, frame_ids, names, b";", usage.stacks), usage.sizes, strict=True)
+    lines = (b"%s %d\n" % row for row in rows if row[1] > 0)
+    while piece := b"".join(islice(lines, _LINES_AT_ONCE)):
+        file.write(piece)

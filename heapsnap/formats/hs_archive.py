@@ -49,7 +49,7 @@ def write_archive(file: BinaryIO, document: object, columns: dict[str, list[arra
     file.write(buffer.getbuffer())
 
 
-def _chunks(name: str, parts: list[array[int]]) -> Iterator[array[int]]:
+def _chunks(name: str, parts: list[array[int]]) -> Iterator[memoryview]:
     previous = 0
     for part in parts:
         for start in range(0, len(part), _CHUNK_ITEMS):
@@ -58,7 +58,7 @@ def _chunks(name: str, parts: list[array[int]]) -> Iterator[array[int]]:
                 previous = to_steps(chunk, previous)
             if sys.byteorder == "big":
                 chunk.byteswap()
-            yield chunk
+            yield memoryview(chunk)
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

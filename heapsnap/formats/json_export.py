@@ -35,8 +35,8 @@ def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO
 
 def frame_lists(stacks: StackTable, usage: Usage) -> Iterator[bytes]:
     """Each row's frame ids as a JSON array, outermost first. The empty stack has the id after the last frame's."""
-    words = [b"%d," % frame_id for frame_id in range(len(stacks.frames) + 1)]
-    return (b"[%s]" % path[:-1] for path in spell_stacks(stacks.parents, stacks.frame_ids, words, usage.stacks))
+    words = [b"%d" % frame_id for frame_id in range(len(stacks.frames) + 1)]
+    return (b"[%s]" % path for path in spell_stacks(stacks.parents, stacks.frame_ids, words, b",", usage.stacks))
 
 
 def write_array(items: Iterable[bytes], file: BinaryIO) -> None:

@@ -57,10 +57,11 @@ def _description(profile: Profile, process: Process) -> Iterator[bytes]:
 def _samples(profile: Profile, process: Process, snapshot: Snapshot) -> Iterator[bytes]:
     """pprof sums the samples of one stack, so its live and its allocated figures can stand apart."""
     stacks = profile.stacks
-    ids = [varints(location) for location in range(1, len(stacks.frames) + 2)]
+    # pprof wants the innermost frame first, so each stack is spelled backwards and then turned round.
+    ids = [varints(location)[::-1] for location in range(1, len(stacks.frames) + 2)]
     for usage, is_live in (snapshot.usage, True), (process.allocated, False):
-        paths = spell_stacks(stacks.parents, stacks.frame_ids, ids, usage.stacks, innermost_first=True)
+        paths = spell_stacks(stacks.parents, stacks.frame_ids, ids, b"", usage.stacks)
         for path, size, count in zip(paths, usage.sizes, usage.counts, strict=True):
             values = b"\0\0" + varints(count, size) if is_live else varints(count, size) + b"\0\0"
-            sample = protobuf_field(_SAMPLE_LOCATIONS, path) + protobuf_field(_SAMPLE_VALUES, values)
+            sample = protobuf_field(_SAMPLE_LOCATIONS, path[::-1]) + protobuf_field(_SAMPLE_VALUES, values)
             yield protobuf_field(_SAMPLE, sample)

@@ -18,10 +18,9 @@ import pytest
 from heapsnap.model import Frame, Snapshot, Usage
 from heapsnap.model.frame import IMPORT_FRAME
 from heapsnap.record.tracer import Tracer
-from heapsnap_ext.stack_sums import select_stacks
+from heapsnap_ext.stack_sums import Mark, select_stacks
 from heapsnap_ext.unrecorded import unrecorded
 
-_INNERMOST, _ANYWHERE = 1, 2  # the marks of `select_stacks`
 # What is allocated below these frames is kept for pytest's report, or in a bounded cache of the standard library.
 _WARNINGS = re.compile(r"/(?:_py_)?warnings\.py:(?:_showwarnmsg|WarningMessage)")
 _KEEPERS = re.compile(
@@ -42,13 +41,13 @@ def find_leaks(tracer: Tracer, allowed_bytes: int) -> Usage:
 
 def _kept_by_others(end: Snapshot) -> Usage:
     stacks = end.stacks
-    marks = bytearray(_ANYWHERE * (frame == IMPORT_FRAME or _matches(_KEEPERS, frame)) for frame in stacks.frames)
+    marks = bytearray(Mark.ANYWHERE * (frame == IMPORT_FRAME or _matches(_KEEPERS, frame)) for frame in stacks.frames)
     # A warning is made on the line that issues it.
     warning_frames = {index for index, frame in enumerate(stacks.frames) if _matches(_WARNINGS, frame)}
     for parent, frame_id in zip(stacks.parents, stacks.frame_ids, strict=True) if warning_frames else ():
         if parent and frame_id in warning_frames:
-            marks[frame_id] = _ANYWHERE
-            marks[stacks.frame_ids[parent]] = marks[stacks.frame_ids[parent]] or _INNERMOST
+            marks[frame_id] = Mark.ANYWHERE
+            marks[stacks.frame_ids[parent]] = marks[stacks.frame_ids[parent]] or Mark.INNERMOST
     return select_stacks(stacks.parents, stacks.frame_ids, bytes(marks), end.usage)
 
 

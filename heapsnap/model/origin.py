@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from heapsnap.model.frame import Frame, FrameKind
+from heapsnap.model.names import bare_function
 
 
 class Origin(IntEnum):
@@ -180,23 +181,3 @@ def _native_function(function: str, file: str, module: str) -> Origin:
     if function == "main":
         return Origin.ENTRY
     return Origin.ALLOCATOR if re.search(_ALLOCATOR_LIKE, name.rpartition("::")[2]) else origin
-
-
-def bare_function(function: str) -> str:
-    """A C++ or Rust function's qualified name, without return type, template arguments and parameters."""
-    if "(" not in function and "<" not in function[1:]:
-        return function
-    name, depth = "", 0
-    for token in re.split(r"(\boperator ?(?:\(\)|[-<>=]+|new|delete)|\(anonymous namespace\)::|->|[<>()])", function):
-        if token in ("<", "(") and (depth or name):
-            depth += 1
-        elif token in (">", ")") and depth:
-            depth -= 1
-        elif not depth and token != "(anonymous namespace)::":
-            name += token
-    name = re.sub(r" (?:const|volatile|&&?)(?=$| |::)| ?\[(?:clone |abi:)[^\]]*\]", "", name).strip()
-    name = name.replace("::::", "::").removesuffix("::")  # what Rust's `::<T>` leaves
-    if name.startswith("<"):  # Rust's <Type as Trait>::method
-        return name
-    head, operator, tail = name.partition("operator")
-    return head.rpartition(" ")[2].lstrip("*&") + operator + tail or function

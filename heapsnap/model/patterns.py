@@ -1,13 +1,11 @@
-"""Matches function names as `--alloc-fn` and `--ignore-fn` spell them."""
+"""Matches names against the patterns that users give."""
 
 import re
 from collections.abc import Callable, Iterable
 
-from heapsnap.model.origin import bare_function
+from heapsnap.model.names import CLONE_MARK, bare_function
 
 _ANONYMOUS = "(anonymous namespace)::"
-# The compiler's copies of a function: `grow.constprop.0`, `grow(int) [clone .cold]`.
-_CLONE_SUFFIX = r"(?: \[clone [^\]]*\]|\.(?:constprop|isra|part|cold|lto_priv|llvm|localalias)(?:\.\d+)*)*"
 
 
 def function_matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
@@ -19,7 +17,7 @@ def function_matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     patterns = list(patterns)
     if not patterns:
         return lambda name: False
-    match = re.compile(f"(?:{'|'.join(map(_expression, patterns))}){_CLONE_SUFFIX}", re.DOTALL).fullmatch
+    match = re.compile(f"(?:{'|'.join(map(_expression, patterns))}){CLONE_MARK}*", re.DOTALL).fullmatch
     # Taking a name apart is slow, and needless unless it has the longest word of some pattern.
     words = (max(re.findall(r"\w+", pattern.replace(_ANONYMOUS, "")), key=len, default="") for pattern in patterns)
     has_word = re.compile("|".join(words)).search
@@ -29,6 +27,15 @@ def function_matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
 def _expression(pattern: str) -> str:
     if "(" in pattern.replace(_ANONYMOUS, "").removesuffix("operator()"):
         return re.escape(pattern)
-    first, *others = map(re.escape, pattern.replace(_ANONYMOUS, "").split("*"))
+    return _wildcards(pattern.replace(_ANONYMOUS, ""))
+
+
+def part_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    """A test of whether any part of a line matches, as for `--focus` and `--hide`. `*` stands for any text."""
+    return re.compile(f"^(?:{'|'.join(_wildcards(f'*{pattern}*') for pattern in patterns)})", re.MULTILINE).search
+
+
+def _wildcards(pattern: str) -> str:
+    first, *others = map(re.escape, pattern.split("*"))
     # Atomic groups keep a pattern with many stars from backtracking without end.
     return first + "".join(f"(?>.*?{part})" for part in others[:-1]) + "".join(f".*{part}" for part in others[-1:])

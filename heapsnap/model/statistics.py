@@ -14,7 +14,7 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.model.frame import UNKNOWN_FRAME, Frame
 from heapsnap.model.stacks import StackTable, StackTableBuilder
 from heapsnap.text import format_bytes, plural, printable
-from heapsnap_ext.stack_sums import select_stacks, sum_by_frame
+from heapsnap_ext.stack_sums import Mark, select_stacks, sum_by_frame
 from heapsnap_ext.usage import Usage
 
 KeyType = Literal["lineno", "function", "filename", "traceback"]
@@ -191,5 +191,5 @@ def _matching(table: StackTable, usage: Usage, filters: list[FilterLike]) -> Usa
         matching = {path for path in set(paths) if fnmatchcase(path, each.filename_pattern)}
         for index, path in enumerate(paths):
             if path in matching and each.lineno in (None, table.frames[index].line):
-                marks[index] = max(marks[index], 2 if each.all_frames else 1)
+                marks[index] = max(marks[index], Mark.ANYWHERE if each.all_frames else Mark.INNERMOST)
     return select_stacks(table.parents, table.frame_ids, bytes(marks), usage)

@@ -9,7 +9,8 @@ from itertools import takewhile
 from heapsnap.analysis.blame import Blame, Row, Site
 from heapsnap.analysis.growth import Growth, positions, series
 from heapsnap.model import Frame, Process, Profile
-from heapsnap.model.origin import Origin, bare_function, origin_of, starts_rust_code
+from heapsnap.model.names import RUST_HASH, VAGUE_FILES, bare_function
+from heapsnap.model.origin import Origin, origin_of, starts_rust_code
 from heapsnap.reports.style import Style, resample, sparkline
 from heapsnap.text import ELLIPSIS, fit, format_bytes, format_share, printable, width_of
 
@@ -18,7 +19,6 @@ Entry = tuple[Sequence[str], Site]  # figures, and where they come from
 _SHORT_PATH = 28
 _MAX_FRAMES = 24
 _SPARK_WIDTH = 8
-_VAGUE_NAMES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")
 
 
 def size_lines(rows: Iterable[Row], total_bytes: int, profile: Profile, style: Style) -> list[str]:
@@ -110,7 +110,7 @@ def trend_bars(blame: Blame, groups: Sequence[tuple[int, Process]]) -> list[str]
 
 def short_function(function: str, width: int) -> str:
     """Drops parameters and template arguments, then outer scopes, until the name fits."""
-    name = printable(re.sub(r"::h[0-9a-f]{16}$", "", function))
+    name = printable(re.sub(RUST_HASH, "", function))
     if width_of(name) > min(width, 40) and ("::" in name or name.endswith((")", ">"))):
         name = bare_function(name)
     while width_of(name) > width and (scope := re.match(r"(?:…::)?\w+::(?=.*::)", name)):
@@ -142,14 +142,14 @@ def _short_path(path: str, directory: str) -> str:
     if not inside.startswith("/") and len(inside) <= _SHORT_PATH and not is_from_elsewhere:
         return inside
     parts = inside.split("/")
-    kept = parts[-2:] if parts[-1] in _VAGUE_NAMES else parts[-1:]
+    kept = parts[-2:] if parts[-1] in VAGUE_FILES else parts[-1:]
     return "/".join([parts[0], ELLIPSIS, *kept] if is_installed and len(parts) > len(kept) + 1 else kept)
 
 
 def _label(site: Site, paths: dict[str, str], width: int, source_width: int, full_names: bool) -> str:
     path = site.file or site.module
     place = printable(path if full_names else paths[path]) + (f":{site.line}" if site.line else "")
-    function = "" if site.function == "<module>" and site.line else site.function
+    function = "" if site.function in ("<module>", "???") and site.line else site.function
     if not site.file and function.startswith(f"{site.module.rpartition('/')[2]}+0x"):
         place = ""
     if full_names:

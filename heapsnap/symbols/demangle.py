@@ -7,8 +7,9 @@ from functools import cache
 
 import pycxxfilt
 
-# Compilers rename the copies and pieces that they make of a function. Each is still that function.
-_CLONE_SUFFIX = re.compile(r"(\.(cold|part|isra|constprop|lto_priv|localalias|llvm|__uniq|specialized)(\.\d+)*)+$")
+from heapsnap.model.names import CLONE_MARK
+
+_CLONE_SUFFIX = re.compile(f"{CLONE_MARK}+$")
 _RUST_LEGACY = re.compile(r"(_ZN.*)17h[0-9a-f]{16}E(\.\d+)*$")
 _RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 _RUST_ESCAPE = re.compile(rf"\$(?:({'|'.join(_RUST_ESCAPES)})|u([0-9a-f]{{2,5}}))\$")

@@ -14,7 +14,7 @@ from heapsnap.symbols.elf import DamagedError, Elf
 
 Place = tuple[str, str, int]  # function, file, line
 
-# Less is converted in a few milliseconds: not worth an excerpt, an entry in the cache or a thread.
+# Less is converted in a few milliseconds: not worth an excerpt or an entry in the cache.
 LITTLE_BYTES = 256 * 1024
 
 
@@ -61,7 +61,7 @@ class LineTable:
 
     def _convert_some(self, sections: DwarfSections, units: list[int]) -> None:
         size_bytes = sections.unit_bytes * len(units) // len(sections.index.units)
-        count = min(self._thread_count, len(units), 1 + size_bytes // LITTLE_BYTES)
+        count = min(self._thread_count, len(units), 1 + size_bytes // (4 * LITTLE_BYTES))
         shares = [units[first::count] for first in range(count)]
         tables = _map_in_threads(lambda share: _convert(sections, sections.index.units.difference(share)), shares)
         for share, table in zip(shares, tables, strict=True):

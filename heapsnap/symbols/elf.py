@@ -18,6 +18,8 @@ SHN_XINDEX = 0xFFFF
 HEADER_LAYOUT, SECTION_LAYOUT = "=16sHHIQQQI6H", "=II4QIIQ8x"
 _COMPRESSION_HEADER, _GNU_COMPRESSION_HEADER_BYTES = struct.Struct("=I4xQ8x"), 12
 
+Symbol = tuple[int, int, bytes, int]  # address, size, and the strings and offset of its name
+
 
 class DamagedError(Exception):
     """The file is not the ELF file that it should be."""
@@ -127,15 +129,17 @@ class Elf:
                 position = (value_at + value_size + mask) & ~mask
         return b""
 
-    def functions(self) -> Iterator[tuple[int, int, bytes]]:
-        """The address, size and name of each function that a symbol table defines."""
+    def functions(self) -> list[Symbol]:
+        """Those that a symbol table defines."""
         table = self.sections.get(b".symtab") or self.sections.get(b".dynsym")
         if table is None:
-            return
+            return []
         names = self._contents_at(table.link)
-        for name, info, section, address, size in self._table("=IBxHQQ", table.offset, table.size_bytes // 24):
-            if size and section and info & 15 in (STT_FUNC, STT_GNU_IFUNC):
-                yield address, size, c_string(names, name)
+        return [
+            (address, size, names, name)
+            for name, info, section, address, size in self._table("=IBxHQQ", table.offset, table.size_bytes // 24)
+            if size and section and info & 15 in (STT_FUNC, STT_GNU_IFUNC)
+        ]
 
 
 def _unpack(section: bytes) -> bytes:
