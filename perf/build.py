@@ -32,15 +32,22 @@ def compiled(name: str) -> Path:
     return _made(source.stem, source, lambda target: execute([*COMPILERS[source.suffix], source, "-o", target]))
 
 
-def with_debug_information(megabytes: int) -> Path:
-    """A program linked from as many copies of one template-heavy unit as that much DWARF takes."""
-    source = PROGRAMS / "unit.cpp"
-    unit = _made("unit.o", source, lambda target: execute([*COMPILERS[".cpp"], "-c", source, "-o", target]))
-    sections = [line.split() for line in execute(["size", "-A", unit]).splitlines()]
+def with_debug_information(megabytes: int, *, idle_share: float) -> Path:
+    """A program linked from as many copies of one template-heavy unit as that much DWARF takes. Some never allocate."""
+    busy, idle = _unit("unit.o"), _unit("idle-unit.o", "-DIDLE")
+    sections = [line.split() for line in execute(["size", "-A", busy]).splitlines()]
     # The linker merges equal strings, so those do not add up.
     unit_bytes = sum(int(row[1]) for row in sections if row and row[0].startswith(".debug") and "str" not in row[0])
-    link: Command = ["c++", *[unit] * (megabytes * 2**20 // unit_bytes + 1), "-xc++", "-", "-o"]
-    return _made(f"debug-{megabytes}", source, lambda target: execute([*link, target], text="int main() {}"))
+    count = megabytes * 2**20 // unit_bytes + 1
+    idle_count = int(count * idle_share)
+    link: Command = ["c++", *[idle] * idle_count, *[busy] * (count - idle_count), "-xc++", "-", "-o"]
+    name = f"debug-{count}-{idle_count}"
+    return _made(name, PROGRAMS / "unit.cpp", lambda target: execute([*link, target], text="int main() {}"))
+
+
+def _unit(name: str, *flags: str) -> Path:
+    source = PROGRAMS / "unit.cpp"
+    return _made(name, source, lambda target: execute([*COMPILERS[".cpp"], *flags, "-c", source, "-o", target]))
 
 
 def compiler_job(functions: int) -> Command:

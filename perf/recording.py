@@ -92,7 +92,8 @@ UNTUNED: dict[str, tuple[int, Callable[[int], list[Entry]]]] = {
     "64-threads": (1_000_000, lambda n: beside_heaptrack(compiled("churn.c"), n, 64)),
     "live-blocks": (2_000_000, lambda n: beside_heaptrack(compiled("list.c"), n)),
     "stacks": (2**18, lambda n: beside_heaptrack(compiled("stacks.c"), stack_levels(n))),
-    "debug-information": (11, lambda n: beside_heaptrack(build.with_debug_information(n), cold=True)),
+    "debug-tenth": (11, lambda n: beside_heaptrack(build.with_debug_information(n, idle_share=0.9), cold=True)),
+    "debug-all": (11, lambda n: beside_heaptrack(build.with_debug_information(n, idle_share=0), cold=True)),
     "cold-cache": (40_000, lambda n: beside_heaptrack(compiled("containers.cpp"), n, cold=True)),
 }
 OPERATIONS = ("malloc-free", "realloc", "new-delete", "unwind-5", "unwind-30", "unwind-100")

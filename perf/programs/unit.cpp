@@ -18,5 +18,10 @@ template <int N> __attribute__((noinline)) size_t fill() {
 
 template <int... N> size_t fill_all(std::integer_sequence<int, N...>) { return (fill<N>() + ...); }
 
-const size_t filled = fill_all(std::make_integer_sequence<int, 12>());
+#ifdef IDLE
+volatile bool is_wanted = false;
+#else
+const bool is_wanted = true;
+#endif
+const size_t filled = is_wanted ? fill_all(std::make_integer_sequence<int, 12>()) : 0;
 } // namespace
