@@ -99,6 +99,11 @@ def test_libraries_that_load_are_imports_but_the_users_own_module_is_not():
     assert rows(heap, "package") == [("pandas", 30), ("tables.py", 20), ("numpy", 4)]
 
 
+def test_a_line_is_named_for_the_function_that_it_defines_but_not_for_a_comprehension():
+    heap = {"Box app.py:2": 1, "Box.fill app.py:2": 30, "load app.py:5": 2, "load.<locals>.<listcomp> app.py:5": 8}
+    assert rows(heap) == [("Box.fill (app.py:2)", 31), ("load (app.py:5)", 10)]
+
+
 def test_without_user_code_the_innermost_meaningful_function_takes_it():
     library = "/usr/lib/libsqlite3.so.0"
     start = (CUT_FRAME, native("__libc_start_main", module=LIBC), native("", module="/usr/bin/sqlite3"))

@@ -21,6 +21,20 @@ def test_help_has_examples_that_parse(name):
         command.make_context(name, shlex.split(re.sub(r"\$!|\$\(.*\)", "1234", example)))
 
 
+@pytest.mark.parametrize(
+    ("word", "advice"),
+    [
+        ("prnt", "try `heapsnap print`"),
+        ("/bin/true", "`heapsnap run /bin/true` records"),
+        ("out.hs", "`heapsnap print out.hs` shows"),
+        ("xyzzy", "`heapsnap --help` lists"),
+    ],
+)
+def test_an_unknown_command_gets_the_next_step(word, advice):
+    (line,) = heapsnap(word, status=2).stderr.splitlines()
+    assert advice in line
+
+
 # Each loads the completion as the docs say, and prints what it offers for the words in $TYPED.
 COMPLETERS = {
     "bash": """eval "$(_HEAPSNAP_COMPLETE=bash_source heapsnap)"

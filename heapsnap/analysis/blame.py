@@ -102,6 +102,8 @@ class Blame:
                 self._frame_groups[frame_id] = group
                 if group == len(self._sites):
                     self._sites.append(site)
+                elif _is_defined_in(site.function, self._sites[group].function):
+                    self._sites[group] = site
         self.groups = translate(blamed, self._frame_groups)
 
     def callers(self, group: int) -> Blame:
@@ -170,6 +172,11 @@ def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
     if group_by == "file" and (frame.file or module):
         return Site("", frame.file, 0, module)
     return Site(frame.name, frame.file, frame.line if frame.file and group_by != "function" else 0, module)
+
+
+def _is_defined_in(function: str, scope: str) -> bool:
+    """Python runs a `def` line in the scope around it, which takes next to nothing of what the line allocates."""
+    return (scope == "<module>" or function.startswith(f"{scope}.")) and not function.endswith(">")
 
 
 def _ranks(frames: list[Frame], by_origin: dict[Origin, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:

@@ -8,7 +8,7 @@ from heapsnap.record.perf_events import UnavailableEventError, check_available
 
 @click.command("events")
 def command() -> None:
-    """List the events that heapsnap.Counters can count, and say which this machine has.
+    """List what heapsnap.Counters can count on this machine.
 
     \b
     Example:

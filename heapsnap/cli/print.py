@@ -57,7 +57,7 @@ def command(
     full_names: bool,
     classic: bool,
 ) -> None:
-    """Show a profile: its summary, graph, snapshots and the peak's tree.
+    """Show a profile's summary, graph, snapshots and peak tree.
 
     FILE is a .hs or massif.out file; the default is out.hs. Of several processes, the largest is shown.
 

@@ -137,7 +137,11 @@ class _Parts:
         if self.blame.focus:
             heading += f", within {printable(' or '.join(self.blame.focus))}"
         floor_bytes = _MIN_SHARE * sum(row.size_bytes for row in rows)
-        shown = [row for index, row in enumerate(rows) if index < _OTHER_ROWS or row.size_bytes >= floor_bytes]
+        shown = [
+            row
+            for index, row in enumerate(rows)
+            if row.size_bytes >= floor_bytes or (index < _OTHER_ROWS and row.site.line)
+        ]
         lines = size_lines(shown, snapshot.heap_bytes, self.profile, self.style)
         is_dominant = 2 * rows[0].size_bytes >= snapshot.heap_bytes
         if is_dominant and (callers := findings.shared_by(self.blame, rows[0], snapshot.usage, _OTHER_ROWS)):
