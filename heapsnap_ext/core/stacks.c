@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "definitions.h"
+#include "memory.h"
 #include "session.h"
 #include "store.h"
 #include "table.h"
@@ -17,6 +18,15 @@ enum { MOST_ALIASES = 1 << 17 };
 static PER_SESSION struct table stacks;
 static PER_SESSION uint32_t defined_count, alias_count; // all three are written under the definitions' lock
 
+// In a large table, a new stack would wait for a cache miss. So a bit for each key tells most new ones apart, and each
+// is listed only as the lock is next taken, when its slot has arrived. Both are written under the same lock.
+enum { KEY_FILTER_BITS = 21, FILTERED_FROM_COUNT = 1 << 14 };
+static PER_SESSION uint64_t *filter;
+static PER_SESSION struct listing {
+    struct path_hash hash;
+    uint32_t stack;
+} waiting;
+
 HOT struct path_hash extend_hash(struct path_hash hash, uint32_t frame) {
     unsigned __int128 product = (unsigned __int128)(hash.key ^ frame ^ 0xa0761d6478bd642f) * 0xe7037ed1a0b428db;
     uint64_t check = (hash.check + frame + 1) * 0xd6e8feb86659fd93;
@@ -24,12 +34,52 @@ HOT struct path_hash extend_hash(struct path_hash hash, uint32_t frame) {
 }
 
 // On a miss, `*key` is where the stack belongs.
-HOT uint32_t find_stack(struct path_hash hash, uint64_t *key) {
+HOT uint32_t probe(struct path_hash hash, uint64_t *key) {
     uint64_t value;
     for (*key = hash.key | 1; (value = table_find(&stacks, *key)); *key += 2)
         if (LIKELY(value >> 32 == hash.check >> 32))
             return (uint32_t)value;
     return HS_STACK_NONE;
+}
+
+HOT size_t filter_bit(uint64_t check) { return check >> (64 - KEY_FILTER_BITS); }
+
+HOT uint32_t find_stack(struct path_hash hash) {
+    const uint64_t *bits = ACQUIRE(filter);
+    size_t bit = filter_bit(hash.check);
+    return bits && !(LOAD(bits[bit / 64]) >> bit % 64 & 1) ? HS_STACK_NONE : probe(hash, &(uint64_t){0});
+}
+
+static void add_to_filter(uint64_t *bits, uint64_t check) {
+    size_t bit = filter_bit(check);
+    STORE(bits[bit / 64], bits[bit / 64] | 1ULL << bit % 64);
+}
+
+static void make_filter(void) {
+    uint64_t *bits = memory_map((1 << KEY_FILTER_BITS) / 8);
+    const struct table_slot *slots = table_slots(stacks.slots_and_shift);
+    for (size_t index = 0; bits && index <= table_mask(stacks.slots_and_shift); index++)
+        add_to_filter(bits, slots[index].value);
+    PUBLISH(filter, bits);
+}
+
+static void list_waiting(void) {
+    uint64_t key;
+    if (!waiting.stack || probe(waiting.hash, &key))
+        return;
+    if (!table_set(&stacks, key, waiting.hash.check >> 32 << 32 | waiting.stack))
+        session_stop(HS_STOP_NO_ROOM);
+    else if (stacks.count == FILTERED_FROM_COUNT)
+        make_filter();
+    waiting.stack = HS_STACK_NONE;
+}
+
+static void list_stack(struct path_hash hash, uint32_t stack) {
+    waiting = (struct listing){hash, stack};
+    if (!filter)
+        return list_waiting();
+    add_to_filter(filter, hash.check);
+    __builtin_prefetch(table_slots(stacks.slots_and_shift) + table_home(stacks.slots_and_shift, hash.key | 1), 1);
 }
 
 static uint32_t log_stack(const uint32_t *frames, uint32_t length, struct hs_stack_record link) {
@@ -44,24 +94,19 @@ static uint32_t log_stack(const uint32_t *frames, uint32_t length, struct hs_sta
     return store.header->stack_count - 1;
 }
 
-static void list_stack(uint64_t key, struct path_hash hash, uint32_t stack) {
-    if (!table_set(&stacks, key, hash.check >> 32 << 32 | stack))
-        session_stop(HS_STOP_NO_ROOM);
-}
-
 static uint32_t define_stack(const uint32_t *frames, uint32_t length, struct path_hash hash,
                              struct hs_stack_record link, uint32_t limit, bool *is_logged) {
     bool ignored = session.config.asks_verdicts && is_ignored_stack(frames, length);
     if (!lock_take(&definitions_lock))
         return HS_STACK_NONE;
-    uint64_t key;
-    uint32_t stack = find_stack(hash, &key);
+    list_waiting();
+    uint32_t stack = find_stack(hash);
     if (!stack && defined_count < limit) {
         stack = ignored ? HS_STACK_IGNORED : log_stack(frames, length, link);
         *is_logged = stack >= HS_FIRST_STACK;
         defined_count++;
         if (stack)
-            list_stack(key, hash, stack);
+            list_stack(hash, stack);
     }
     lock_release(&definitions_lock);
     return stack;
@@ -80,8 +125,7 @@ static uint32_t define_overflow_stack(const struct path *path) {
     memcpy(frames + 1, path->frames + path->length - kept, kept * sizeof *frames);
     uint32_t limit = session.config.max_stacks + session.config.max_stacks / OVERFLOW_SHARE;
     struct path_hash hash = hash_innermost(path, kept);
-    uint64_t key;
-    uint32_t stack = find_stack(hash, &key);
+    uint32_t stack = find_stack(hash);
     if (!stack && !session_stop_reason()) {
         session_flag(HS_TOO_MANY_STACKS);
         stack = define_stack(frames, kept + 1, hash, (struct hs_stack_record){0}, limit, &(bool){false});
@@ -91,11 +135,11 @@ static uint32_t define_overflow_stack(const struct path *path) {
 
 // Spares the next such path the hashing of its innermost frames. Many paths for one stack are seldom seen again.
 static void add_alias(struct path_hash hash, uint32_t stack) {
-    uint64_t key;
     if (LOAD(alias_count) >= MOST_ALIASES || !lock_take(&definitions_lock))
         return;
-    if (!find_stack(hash, &key))
-        list_stack(key, hash, stack);
+    list_waiting();
+    if (!find_stack(hash))
+        list_stack(hash, stack);
     STORE(alias_count, alias_count + 1);
     lock_release(&definitions_lock);
 }
@@ -105,8 +149,7 @@ __attribute__((noinline)) static uint32_t define_path(struct path *path) {
     uint32_t window = path->length > session.config.depth ? session.config.depth : 0;
     struct path_hash hash = window ? hash_innermost(path, window) : path->hashes[path->length];
     struct hs_stack_record link = {path->base, path->base_shared, window};
-    uint64_t key;
-    uint32_t stack = window ? find_stack(hash, &key) : HS_STACK_NONE;
+    uint32_t stack = window ? find_stack(hash) : HS_STACK_NONE;
     bool is_logged = false;
     if (stack)
         add_alias(path->hashes[path->length], stack);
@@ -126,8 +169,7 @@ uint32_t stack_of_changed_path(struct path *path) {
         hash = extend_hash(hash, path->frames[index]);
         path->hashes[++index] = hash;
     }
-    uint64_t key;
-    uint32_t stack = find_stack(hash, &key);
+    uint32_t stack = find_stack(hash);
     if (UNLIKELY(!stack))
         return path->stack = define_path(path);
     if (LIKELY(length <= session.config.depth && stack >= HS_FIRST_STACK))
