@@ -7,7 +7,8 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from heapsnap_ext cimport state as hs
-from heapsnap_ext.usage cimport Usage
+from heapsnap_ext.number_set cimport NumberSet, count_bits, lowest_bit, rank_in
+from heapsnap_ext.usage cimport Usage, without_zeros
 
 import array
 
@@ -15,8 +16,6 @@ from heapsnap_ext.state_file import DamagedStateError
 
 cdef extern from "<stdlib.h>":
     void *aligned_alloc(size_t alignment, size_t size_bytes)
-    int popcount "__builtin_popcountll"(uint64_t word)
-    int lowest_bit "__builtin_ctzll"(uint64_t word)
 
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
 cdef hs.hs_amount NOTHING = hs.hs_amount(0, 0)
@@ -31,41 +30,30 @@ cdef void *checked(void *memory) except NULL:
 cdef class Rows:
     """Sums amounts by node, in time that depends on the rows and hardly on the tree. Stacks may share a node."""
 
-    cdef uint32_t *ranks  # of each stack's node, among this process's nodes
-    cdef uint32_t *nodes  # by rank
+    cdef array.array ranks  # of each stack's node, among this process's nodes
+    cdef array.array nodes  # by rank
     cdef hs.hs_amount *sums
     cdef uint64_t *touched
     cdef size_t word_count
 
-    def __cinit__(self, const uint32_t[::1] nodes, size_t count):
-        cdef size_t stack, word, words = 1
+    def __cinit__(self, array.array nodes, size_t count):
+        self.ranks = nodes[:count]
+        cdef NumberSet used = NumberSet([self.ranks])
+        cdef size_t stack
         for stack in range(count):
-            words = max(words, <size_t>nodes[stack] // 64 + 1)
-        self.word_count = count // 64 + 1
-        self.ranks = <uint32_t *>checked(calloc(2 * count + words, sizeof(uint32_t)))
-        self.nodes = self.ranks + count
+            self.ranks.data.as_uints[stack] = rank_in(used.words, self.ranks.data.as_uints[stack])
+        self.nodes, self.word_count = used.members, count // 64 + 1
         self.sums = <hs.hs_amount *>checked(calloc(count, sizeof(hs.hs_amount)))
-        self.touched = <uint64_t *>checked(calloc(self.word_count + words, sizeof(uint64_t)))
-        cdef uint64_t *used = self.touched + self.word_count
-        cdef uint32_t *before = self.nodes + count
-        for stack in range(count):
-            used[nodes[stack] // 64] |= <uint64_t>1 << nodes[stack] % 64
-        for word in range(1, words):
-            before[word] = before[word - 1] + popcount(used[word - 1])
-        for stack in range(count):
-            word = nodes[stack] // 64
-            self.ranks[stack] = before[word] + popcount(used[word] & ((<uint64_t>1 << nodes[stack] % 64) - 1))
-            self.nodes[self.ranks[stack]] = nodes[stack]
+        self.touched = <uint64_t *>checked(calloc(self.word_count, sizeof(uint64_t)))
 
     def __dealloc__(self):
-        free(self.ranks)
         free(self.sums)
         free(self.touched)
 
     cdef inline void add(self, size_t stack, hs.hs_amount plus, hs.hs_amount minus) noexcept:
         cdef uint32_t rank
         if plus.size_bytes != minus.size_bytes or plus.blocks != minus.blocks:
-            rank = self.ranks[stack]
+            rank = self.ranks.data.as_uints[stack]
             self.sums[rank].size_bytes += plus.size_bytes - minus.size_bytes
             self.sums[rank].blocks += plus.blocks - minus.blocks
             self.touched[rank // 64] |= <uint64_t>1 << rank % 64
@@ -73,7 +61,7 @@ cdef class Rows:
     cdef Usage take(self):
         cdef size_t word, rank, rows = 0
         for word in range(self.word_count):
-            rows += popcount(self.touched[word])
+            rows += count_bits(self.touched[word])
         cdef array.array stacks = array.clone(INDICES, rows, False)
         cdef array.array sizes = array.clone(AMOUNTS, rows, False), counts = array.clone(AMOUNTS, rows, False)
         rows = 0
@@ -81,14 +69,12 @@ cdef class Rows:
             while self.touched[word]:
                 rank = 64 * word + lowest_bit(self.touched[word])
                 self.touched[word] &= self.touched[word] - 1
-                stacks.data.as_uints[rows] = self.nodes[rank]
+                stacks.data.as_uints[rows] = self.nodes.data.as_uints[rank]
                 sizes.data.as_longlongs[rows] = self.sums[rank].size_bytes
                 counts.data.as_longlongs[rows] = self.sums[rank].blocks
-                rows += (self.sums[rank].size_bytes | self.sums[rank].blocks) != 0
+                rows += 1
                 self.sums[rank] = NOTHING
-        if rows < <size_t>len(stacks):
-            return Usage(stacks[:rows], sizes[:rows], counts[:rows])
-        return Usage(stacks, sizes, counts)
+        return without_zeros(Usage(stacks, sizes, counts))
 
 
 cdef tuple row_of(const hs.hs_snapshot *snapshot, Usage changes):

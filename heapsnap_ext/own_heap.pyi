@@ -1,2 +1,2 @@
 def expect_large_arrays() -> None:
-    """Makes malloc keep what is freed, for this thread on huge pages. It lasts, so never call it in the API."""
+    """Makes malloc keep the pages of what is freed, for the next array. It lasts, so never call it in the API."""

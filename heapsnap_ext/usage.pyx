@@ -2,127 +2,50 @@
 
 from cpython cimport array
 from libc.stdint cimport int64_t, uint32_t
-from libc.stdlib cimport calloc, free, qsort
+
+from heapsnap_ext.number_set cimport NumberSet, rank_in
 
 import array
 
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
-# Below one row in this many stacks, sorting the rows is cheaper than a slot for every stack.
-cdef size_t SPARSE = 16
-
-
-cdef class UsageAccumulator:
-    """Sums rows whose stacks are all below a limit."""
-
-    def __cinit__(self, size_t limit):
-        self.limit = limit
-        self.pairs = <int64_t *>calloc(limit + 1, 2 * sizeof(int64_t))
-        if not self.pairs:
-            raise MemoryError
-
-    def __dealloc__(self):
-        free(self.pairs)
-
-    cdef void add(self, uint32_t stack, int64_t size_bytes, int64_t count) noexcept:
-        self.pairs[2 * <size_t>stack] += size_bytes
-        self.pairs[2 * <size_t>stack + 1] += count
-
-    cdef Usage finish(self):
-        cdef size_t stack, rows = 0
-        cdef const int64_t *pairs = self.pairs
-        for stack in range(self.limit):
-            rows += (pairs[2 * stack] | pairs[2 * stack + 1]) != 0
-        cdef Usage usage = blank_usage(rows)
-        cdef uint32_t *stacks = usage.stacks.data.as_uints
-        cdef long long *sizes = usage.sizes.data.as_longlongs
-        cdef long long *counts = usage.counts.data.as_longlongs
-        cdef size_t row = 0
-        stack = 0
-        while row < rows:  # a row of zeros is overwritten by the next, which spares a branch
-            stacks[row], sizes[row], counts[row] = stack, pairs[2 * stack], pairs[2 * stack + 1]
-            row += (pairs[2 * stack] | pairs[2 * stack + 1]) != 0
-            stack += 1
-        return usage
-
-
-cdef struct Row:
-    uint32_t stack
-    int64_t size_bytes
-    int64_t count
-
-
-cdef int by_stack(const void *left, const void *right) noexcept nogil:
-    cdef uint32_t first = (<Row *>left).stack, second = (<Row *>right).stack
-    return (first > second) - (first < second)
-
-
-cdef Usage blank_usage(Py_ssize_t rows):
-    """Its rows are for the caller to fill."""
-    cdef Usage usage = Usage.__new__(Usage)
-    usage.stacks = array.clone(INDICES, rows, False)
-    usage.sizes = array.clone(AMOUNTS, rows, False)
-    usage.counts = array.clone(AMOUNTS, rows, False)
-    return usage
-
-
-cdef Usage sum_sparse(list parts, Py_ssize_t added, size_t row_count):
-    cdef Row *rows = <Row *>calloc(row_count + 1, sizeof(Row))
-    if not rows:
-        raise MemoryError
-    cdef Usage part
-    cdef size_t row, filled = 0, kept = 0
-    cdef Py_ssize_t index
-    cdef int64_t sign
-    for index, part in enumerate(parts):
-        sign = 1 if index < added else -1
-        for row in range(<size_t>len(part.stacks)):
-            rows[filled].stack = part.stacks.data.as_uints[row]
-            rows[filled].size_bytes = sign * part.sizes.data.as_longlongs[row]
-            rows[filled].count = sign * part.counts.data.as_longlongs[row]
-            filled += 1
-    qsort(rows, row_count, sizeof(Row), by_stack)
-    for row in range(row_count):
-        if row + 1 < row_count and rows[row + 1].stack == rows[row].stack:
-            rows[row + 1].size_bytes += rows[row].size_bytes
-            rows[row + 1].count += rows[row].count
-        elif rows[row].size_bytes | rows[row].count:
-            rows[kept] = rows[row]
-            kept += 1
-    try:
-        part = blank_usage(kept)
-        for row in range(kept):
-            part.stacks.data.as_uints[row] = rows[row].stack
-            part.sizes.data.as_longlongs[row] = rows[row].size_bytes
-            part.counts.data.as_longlongs[row] = rows[row].count
-        return part
-    finally:
-        free(rows)
 
 
 cdef Usage sum_signed(list parts, Py_ssize_t added):
     """The first `added` parts, less the others."""
-    cdef Usage part
-    cdef size_t row, rows = 0, limit = 0
-    cdef Py_ssize_t index
-    cdef int64_t sign
+    cdef Usage part, total = Usage.__new__(Usage)
     for part in parts:
         if part is None:
             raise TypeError("only a Usage can be added")
-        rows += len(part.stacks)
-        limit = max(limit, <size_t>part.stack_limit)
-    if rows * SPARSE < limit:
-        return sum_sparse(parts, added, rows)
-    cdef UsageAccumulator totals = UsageAccumulator(limit)
+    cdef NumberSet stacks = NumberSet([part.stacks for part in parts])
+    total.stacks = stacks.members
+    total.sizes = array.clone(AMOUNTS, len(total.stacks), True)
+    total.counts = array.clone(AMOUNTS, len(total.stacks), True)
+    cdef long long *sizes = total.sizes.data.as_longlongs
+    cdef long long *counts = total.counts.data.as_longlongs
+    cdef Py_ssize_t index, row
+    cdef uint32_t rank
+    cdef int64_t sign
     for index, part in enumerate(parts):
         sign = 1 if index < added else -1
-        for row in range(<size_t>len(part.stacks)):
-            UsageAccumulator.add(
-                totals,
-                part.stacks.data.as_uints[row],
-                sign * part.sizes.data.as_longlongs[row],
-                sign * part.counts.data.as_longlongs[row],
-            )
-    return totals.finish()
+        for row in range(len(part.stacks)):
+            rank = rank_in(stacks.words, part.stacks.data.as_uints[row])
+            sizes[rank] += sign * part.sizes.data.as_longlongs[row]
+            counts[rank] += sign * part.counts.data.as_longlongs[row]
+    return without_zeros(total)
+
+
+cdef Usage without_zeros(Usage usage):
+    """In place, so only for columns that nothing else has seen."""
+    cdef uint32_t *stacks = usage.stacks.data.as_uints
+    cdef long long *sizes = usage.sizes.data.as_longlongs
+    cdef long long *counts = usage.counts.data.as_longlongs
+    cdef Py_ssize_t row, kept = 0
+    for row in range(len(usage.stacks)):
+        stacks[kept], sizes[kept], counts[kept] = stacks[row], sizes[row], counts[row]
+        kept += (sizes[row] | counts[row]) != 0
+    if kept < len(usage.stacks):
+        usage.stacks, usage.sizes, usage.counts = usage.stacks[:kept], usage.sizes[:kept], usage.counts[:kept]
+    return usage
 
 
 cdef int64_t column_total(array.array column) noexcept:

@@ -19,7 +19,6 @@ from heapsnap.record.settings import Settings
 from heapsnap.record.signals import FORWARDED, Forwarder
 from heapsnap.record.state_folder import Run, StateFolder
 from heapsnap_ext import obstacles
-from heapsnap_ext.own_heap import expect_large_arrays
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
@@ -126,7 +125,6 @@ class Supervisor:
         with suppress(Exception):
             from heapsnap.record.collector import Collector
 
-            expect_large_arrays()
             collector = Collector(self.folder, self.run, self._oom_kills)
             collector.keep_up(self._is_over.is_set)
             meanwhile()

@@ -45,11 +45,7 @@ static uint32_t *make_slot(enum domain domain, uintptr_t address) {
     if (leaf) {
         // A forked child starts empty, and its parent should not pay to copy on write.
         SYSCALL(madvise, leaf, LEAF_BYTES, MADV_WIPEONFORK);
-        // A heap that has grown out of one leaf will fill the next, and a huge page spares it faults and TLB misses.
-        // Python's arenas lie scattered among other mappings.
-        uintptr_t span_bytes = (uintptr_t)1 << (granule_bits(domain) + LEAF_BITS);
-        bool is_dense = domain == DOMAIN_MALLOC && find_slot(domain, address - span_bytes);
-        SYSCALL(madvise, leaf, LEAF_BYTES, is_dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+        SYSCALL(madvise, leaf, LEAF_BYTES, MADV_NOHUGEPAGE); // most of a leaf may never be used
         table_set(&shadow_leaves, leaf_key(domain, address), (uintptr_t)leaf);
     }
     lock_release(&lock);

@@ -5,7 +5,7 @@
 
 #include "memory.h"
 
-enum { FIRST_BITS = 7, QUADRUPLE_BELOW_BITS = 19, HUGE_PAGE_BYTES = 2 << 20, RELEASE_FROM_BYTES = 64 << 10 };
+enum { FIRST_BITS = 7, QUADRUPLE_BELOW_BITS = 19, HUGE_FROM_BYTES = 32 << 20, RELEASE_FROM_BYTES = 64 << 10 };
 
 static struct table_slot *slot_for(uintptr_t word, uint64_t key) {
     struct table_slot *slots = table_slots(word);
@@ -24,7 +24,7 @@ static bool grow(struct table *table) {
     if (!slots)
         return false;
     // Every page is about to be touched, and later in random order.
-    if (size_bytes >= HUGE_PAGE_BYTES)
+    if (size_bytes >= HUGE_FROM_BYTES)
         SYSCALL(madvise, slots, size_bytes, MADV_HUGEPAGE);
     if (size_bytes >= RELEASE_FROM_BYTES)
         SYSCALL(madvise, slots, size_bytes, MADV_POPULATE_WRITE);
