@@ -1,7 +1,7 @@
 """The benchmarks of the other commands, the API and the pytest plugin."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -34,12 +34,16 @@ COMMANDS: dict[str, tuple[list[str], float, list[str]]] = {
 }
 
 
+def _empty_folder(name: str) -> Path:
+    shutil.rmtree(folder := BUILD / name, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
 @cache
 def recordings(stacks: int) -> dict[str, Path]:
     """The same run as each profiler records it."""
-    folder = BUILD / f"recordings-{stacks}"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder = _empty_folder(f"recordings-{stacks}")
     program: Command = [compiled("stacks.c"), stack_levels(stacks)]
     for entry in by.heapsnap(program), by.heaptrack(program), by.massif(program, "--time-unit=B", "--threshold=0.01"):
         with suppress(FileNotFoundError):  # its rows will say that it is not installed
@@ -59,9 +63,11 @@ def command(arguments: list[str], peer: list[str], stacks: int) -> list[Entry]:
     return [ours([HEAPSNAP, *filled(arguments)]), *([Entry(peer[0], filled(peer))] if peer else [])]
 
 
-def merge(count: int) -> list[Entry]:
-    profile = load(recordings(256)["hs"])
-    copies = [BUILD / f"recordings-256/{rank}.hs" for rank in range(count)]
+def merge(count: int, program: Callable[[], Command]) -> list[Entry]:
+    folder = _empty_folder("ranks")
+    execute(by.heapsnap(program()).run, folder)
+    profile = load(folder / "out.hs")
+    copies = [folder / f"{rank}.hs" for rank in range(count)]
     for rank, path in enumerate(copies):
         replace(profile, processes=(replace(profile.processes[0], pid=rank + 1, rank=rank),)).save(path)
     return [ours([HEAPSNAP, "merge", *copies, "-o", "all.hs"])]
@@ -99,8 +105,11 @@ def benchmarks() -> Iterator[Benchmark]:
         for name, (arguments, limit_s, peer) in COMMANDS.items():
             prepare = partial(command, arguments, peer, round(2**18 * scale))
             yield Benchmark(f"commands/{name}/{size}", prepare, seconds_limit=usual and limit_s)
-        yield Benchmark(f"commands/merge/{size}", partial(merge, round(1000 * scale)), seconds_limit=usual and 10)
+        prepare = partial(merge, round(1000 * scale), lambda: [compiled("stacks.c"), stack_levels(256)])
+        yield Benchmark(f"commands/merge/{size}", prepare, seconds_limit=usual and 10)
         yield Benchmark(f"commands/snapshot/{size}", partial(snapshot, round(2**17 * scale)), seconds_limit=usual)
+    prepare = partial(merge, 1000, lambda: [PYTHON, PROGRAMS / "dataframes.py"])
+    yield Benchmark("commands/merge/pandas", prepare, seconds_limit=10)
     yield Benchmark("commands/events", lambda: [ours([HEAPSNAP, "events"])])
     yield Benchmark("commands/help", lambda: [ours([HEAPSNAP, "--help"]), Entry("memray", [*by.MEMRAY, "--help"])])
     yield Benchmark("api/import", partial(api, "import", ("tracemalloc", "memray")), seconds_limit=0.02)

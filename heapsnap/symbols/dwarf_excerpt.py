@@ -56,12 +56,13 @@ class DwarfSections:
     def _head(self) -> bytes:
         """All that comes before the sections' contents."""
         names = b"\0" + b"".join(b".debug_%s\0" % name for name in self._contents)
-        segments_at = struct.calcsize(elf.HEADER_LAYOUT)
+        segments_at, section_bytes = struct.calcsize(elf.HEADER_LAYOUT), struct.calcsize(elf.SECTION_LAYOUT)
         sections_at, count = segments_at + _SEGMENT.size, 2 + len(self._contents)
-        header = self._header._replace(
-            segments_at=segments_at, segment_count=1, sections_at=sections_at, section_count=count, names_index=1
+        header = self._header._replace(segments_at=segments_at, segment_bytes=_SEGMENT.size, segment_count=1)
+        header = header._replace(
+            sections_at=sections_at, section_bytes=section_bytes, section_count=count, names_index=1
         )
-        names_at = sections_at + count * struct.calcsize(elf.SECTION_LAYOUT)
+        names_at = sections_at + count * section_bytes
         sections = [Section(*[0] * 9), Section(0, elf.SHT_STRTAB, 0, 0, names_at, len(names), 0, 0, 1)]
         for name, data in self._contents.items():
             name_offset, offset = names.index(b".debug_%s\0" % name), sections[-1].offset + sections[-1].size_bytes

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from heapsnap.symbols.resolver import Resolver
 
 # Raise the first number whenever an address would resolve differently.
-_ADDRESSES_SUFFIX = f".addresses2-{marshal.version}"
+_ADDRESSES_SUFFIX = f".addresses3-{marshal.version}"
 _NAMELESS = (("", "", 0),)
 _KERNEL_MODULES = ("linux-vdso", "linux-gate", "[vdso]")  # have no file
 
