@@ -15,5 +15,5 @@ def first_of_each(classes: array[int] | None, wanted: array[int]) -> array[int]:
 def largest(values: array[int], limit: int, ignore_sign: bool = False) -> list[int]:
     """The indices of the largest values, largest first, and in order among equals."""
 
-def where_equal(values: array[int], keys: array[int], key: int, otherwise: int) -> array[int]:
-    """Each value whose key is `key`, and `otherwise` in the place of the rest."""
+def keep_where_equal(values: array[int], keys: array[int], key: int, otherwise: int) -> None:
+    """Replaces each value that has another key with `otherwise`."""

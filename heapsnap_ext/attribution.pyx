@@ -80,11 +80,9 @@ def largest(const long long[::1] values, Py_ssize_t limit, bint ignore_sign=Fals
     return [-negated for _, negated in sorted(heap, reverse=True)]
 
 
-def where_equal(const uint32_t[::1] values, const uint32_t[::1] keys, uint32_t key, uint32_t otherwise):
+def keep_where_equal(uint32_t[::1] values, const uint32_t[::1] keys, uint32_t key, uint32_t otherwise):
     if keys.shape[0] != values.shape[0]:
         raise ValueError("the columns differ in length")
-    cdef array.array result = array.clone(INDICES, values.shape[0], False)
     cdef Py_ssize_t index
     for index in range(values.shape[0]):
-        result.data.as_uints[index] = values[index] if keys[index] == key else otherwise
-    return result
+        values[index] = values[index] if keys[index] == key else otherwise

@@ -13,7 +13,7 @@ from heapsnap.model.frame import INTERPRETER_FRAME, UNKNOWN_FRAME
 from heapsnap.model.origin import Origin, origin_of, origins_of, package_of
 from heapsnap.model.patterns import part_matcher
 from heapsnap.text import printable
-from heapsnap_ext.attribution import distinct, first_of_each, largest, strongest_frames, translate, where_equal
+from heapsnap_ext.attribution import distinct, first_of_each, keep_where_equal, largest, strongest_frames, translate
 from heapsnap_ext.call_tree import CallTreeBuilder
 
 GroupBy = Literal["line", "function", "file", "package", "stack"]
@@ -91,6 +91,7 @@ class Blame:
     def _form_groups(self, blamed: array[int], min_rank: int) -> None:
         """Group 0 holds the stacks that are left out."""
         self._blamed = blamed
+        self._last_split: tuple[int, Blame] | None = None
         self._sites = [Site()]
         self._frame_groups = array("I", bytes(4 * len(self._frames)))
         numbers: dict[object, int] = {}
@@ -108,6 +109,11 @@ class Blame:
 
     def callers(self, group: int) -> Blame:
         """Splits one group by the frames, of the same kind of code, that called its function. Not by stack."""
+        if self._last_split is None or self._last_split[0] != group:  # the largest group is often the one that grows
+            self._last_split = group, self._split_by_callers(group)
+        return self._last_split[1]
+
+    def _split_by_callers(self, group: int) -> Blame:
         ranks, no_frame = bytearray(self._ranks), len(self.stacks.frames)
         own = [frame_id for frame_id, its_group in enumerate(self._frame_groups) if its_group == group]
         functions = {self._frames[frame_id][:2] for frame_id in own if self._frames[frame_id].function}
@@ -118,7 +124,8 @@ class Blame:
         split = copy(self)
         split._ranks = bytes(ranks)
         min_rank = min(max(self._ranks[own[0]], _NO_FRAME + 1), _RANKS[Origin.USER])
-        split._form_groups(where_equal(blamed, self.groups, group, no_frame), min_rank)
+        keep_where_equal(blamed, self.groups, group, no_frame)
+        split._form_groups(blamed, min_rank)
         return split
 
     def frame(self, stack: int) -> Frame:

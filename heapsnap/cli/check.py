@@ -4,10 +4,8 @@ import sys
 
 import click
 
-from heapsnap.analysis.budget import Increase, check_budget
 from heapsnap.cli import options, text_options
 from heapsnap.errors import HeapsnapError
-from heapsnap.reports.check import check_report
 from heapsnap.text import parse_bytes
 
 
@@ -41,6 +39,9 @@ def command(
     Example:
       heapsnap check out.hs --max-peak=200M --baseline=main.hs --max-increase=5%
     """
+    from heapsnap.analysis.budget import Increase, check_budget
+    from heapsnap.reports.check import check_report
+
     form = text_options.chosen_form(as_json, as_csv)
     if (baseline is None) != (max_increase is None):
         raise HeapsnapError("--baseline and --max-increase go together, as in --baseline=old.hs --max-increase=5%.")

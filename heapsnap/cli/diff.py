@@ -4,7 +4,6 @@ import click
 
 from heapsnap.analysis.diff import MATCHINGS, MatchBy, choose_moments, compare
 from heapsnap.cli import options, text_options
-from heapsnap.reports.diff import diff_report
 
 
 @click.command("diff")
@@ -52,6 +51,8 @@ def command(
       heapsnap diff before.hs after.hs
       heapsnap diff out.hs --from=warm --to=end
     """
+    from heapsnap.reports.diff import diff_report
+
     form = text_options.chosen_form(as_json, as_csv)
     old_profile = options.load_profile(old, alloc_fns)
     new_profile = old_profile if new is None else options.load_profile(new, alloc_fns)

@@ -2,9 +2,6 @@
 
 import click
 
-from heapsnap.record.events import Event
-from heapsnap.record.perf_events import UnavailableEventError, check_available
-
 
 @click.command("events")
 def command() -> None:
@@ -14,6 +11,9 @@ def command() -> None:
     Example:
       heapsnap events
     """
+    from heapsnap.record.events import Event
+    from heapsnap.record.perf_events import UnavailableEventError, check_available
+
     rows = [("Event", "Code", "Kind", "Available", "Counts")]
     missing: dict[str, list[str]] = {}
     for event in Event:

@@ -6,7 +6,6 @@ from heapsnap.analysis.blame import GROUPINGS, Blame, GroupBy
 from heapsnap.analysis.ranking import MEASURES, Measure, rank_sites
 from heapsnap.cli import options, text_options
 from heapsnap.model.selection import select_process
-from heapsnap.reports.top import top_report
 
 
 @click.command("top")
@@ -52,6 +51,8 @@ def command(
       heapsnap top --by=growth
       heapsnap top --by=allocations --group-by=function --csv
     """
+    from heapsnap.reports.top import top_report
+
     form = text_options.chosen_form(as_json, as_csv)
     profile = options.load_profile(file, alloc_fns)
     blame = Blame(profile.stacks, group_by, focus=focus, hide=hide)
