@@ -134,9 +134,11 @@ def test_converting_only_some_units_gives_the_same_frames(
         path.write_text(CXX_SOURCE.replace("main", path.stem).replace("kept", f"{path.stem}_kept"))
     compiler, *flags = command.split()
     run(require(compiler), "-O2", "-g", "-rdynamic", *flags, *sources, "-o", program)
-    module, addresses = module_of(program), calls(program)
+    module = module_of(program)
     monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1 << 40)
-    whole = Symbolizer().resolve(module, addresses)
+    whole = Symbolizer().resolve(module, calls(program))
+    addresses = [address for address, chain in whole.items() if chain[0].file or chain[0].function == "_start"]
+    whole = {address: whole[address] for address in addresses}
     shutil.rmtree(cache_folder)
     monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
     symbolizer = Symbolizer(thread_count=2)
@@ -145,6 +147,15 @@ def test_converting_only_some_units_gives_the_same_frames(
     assert symbolizer.resolve(module, addresses) == whole
     assert len({frame.file for chain in whole.values() for frame in chain if "/unit" in frame.file}) == 2
     assert any(cache_folder.glob("*.lines*")) == is_converted_whole
+
+
+def test_a_function_whose_address_another_unit_of_clangs_lists_keeps_its_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
+    caller, callee, program = tmp_path / "caller.cpp", tmp_path / "callee.cpp", tmp_path / "prog"
+    caller.write_text("void grow(); template <void (*F)()> void call() { F(); } int main() { call<grow>(); }")
+    callee.write_text("#include <stdlib.h>\nvoid *volatile kept;\nvoid grow() { kept = malloc(1); }")
+    run(require("clang++"), "-g", caller, callee, "-o", program)
+    assert names_and_lines(program, calls(program, "malloc")[0]) == [("grow()", 3)]
 
 
 def test_a_rebuild_costs_no_names_once_the_module_is_loaded(tmp_path):

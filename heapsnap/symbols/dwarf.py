@@ -16,6 +16,7 @@ Place = tuple[str, str, int]  # function, file, line
 
 # Less is converted in a few milliseconds: not worth an excerpt or an entry in the cache.
 LITTLE_BYTES = 256 * 1024
+_START_UP_BYTES = 64
 
 
 class LineTable:
@@ -23,10 +24,11 @@ class LineTable:
 
     def __init__(self, debug: Elf, cache: Cache, key: str, thread_count: int) -> None:
         self._load_address, self._cache, self._thread_count = debug.load_address, cache, thread_count
-        self._entry = f"{key}.lines{SYMCACHE_LATEST_VERSION}"
+        self._entry_address = debug.header.entry
+        self._cache_entry = f"{key}.lines{SYMCACHE_LATEST_VERSION}"
         self._by_unit: dict[int, SymCache] = {}
         self._source: DwarfSections | SymCache  # the latter is a table of all units
-        if records := cache.read(self._entry):
+        if records := cache.read(self._cache_entry):
             self._source = SymCache.from_bytes(records[0])  # type: ignore[no-untyped-call]
             return
         sections = DwarfSections(debug)
@@ -41,11 +43,16 @@ class LineTable:
             units = [*map(sections.index.unit_at, addresses)]
             self._convert_some(sections, sorted(set(units).difference(self._by_unit)))
             chains = [self._chain(self._by_unit[unit], address) for unit, address in zip(units, addresses, strict=True)]
-            if all(name for chain in chains for name, _, _ in chain[1:]):
+            if all(map(self._is_whole, chains, addresses, [unit in sections.index.uncertain for unit in units])):
                 return chains
-            # Optimising across units leaves an inlined function's name in another.
             self._by_unit, self._source = {}, self._convert_all(sections)
         return [self._chain(self._source, address) for address in addresses]
+
+    def _is_whole(self, chain: list[Place], address: int, is_unit_uncertain: bool) -> bool:
+        """Optimising across units leaves an inlined function's name in another. Start-up code is in no unit."""
+        if not chain:
+            return not is_unit_uncertain or 0 <= address - self._entry_address < _START_UP_BYTES
+        return all(name for name, _, _ in chain[1:])
 
     def _chain(self, table: SymCache, address: int) -> list[Place]:
         if address < self._load_address:
@@ -56,7 +63,7 @@ class LineTable:
     def _convert_all(self, sections: DwarfSections) -> SymCache:
         table = _convert(sections, set())
         if sections.unit_bytes >= LITTLE_BYTES:
-            self._cache.replace(self._entry, table.open_stream().read())  # type: ignore[no-untyped-call]
+            self._cache.replace(self._cache_entry, table.open_stream().read())  # type: ignore[no-untyped-call]
         return table
 
     def _convert_some(self, sections: DwarfSections, units: list[int]) -> None:

@@ -4,7 +4,6 @@ import struct
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import chain
 
 LENGTH_BYTES = 4
 _RANGES_HEADER, _ADDRESSES_HEADER = struct.Struct("=4xHIBB4x"), struct.Struct("=4xHBB")
@@ -15,10 +14,13 @@ class UnitIndex:
     """It may name a wrong unit for code whose own is not among `units`, so those have to be in every excerpt."""
 
     def __init__(self, info: bytes, ranges: bytes, addresses: bytes) -> None:
-        self.units: set[int] = set()
+        listed = list(_listed_starts(ranges))
+        self.units = {unit for unit, _ in listed}
+        indexed = [(unit, starts) for unit, starts in _indexed_starts(info, addresses) if unit not in self.units]
+        self.uncertain = {unit for unit, _ in indexed}  # they also have the addresses of functions that they only name
+        self.units |= self.uncertain
         self._owners: dict[int, int] = {}  # by the address at which some of its code begins
-        for unit, starts in chain(_listed_starts(ranges), _indexed_starts(info, addresses)):
-            self.units.add(unit)
+        for unit, starts in listed + indexed:
             # Of several copies of an inline function, the linker keeps the first.
             self._owners |= dict.fromkeys([start for start in starts if start not in self._owners], unit)
         self._starts = sorted(self._owners)
