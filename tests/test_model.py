@@ -108,6 +108,9 @@ def test_thousands_of_processes_make_a_bounded_timeline():
         ("std::*::allocate", "std::allocator<int>::allocate(unsigned long)", True),
         ("*a*a*a*a*a*a*a*a*b", "a" * 200, False),
         ("*", "", False),
+        ("grow", "grow.specialized.1", True),
+        ("grow", "grow.__uniq.42.cold", True),
+        ("Cache", "Cache.specialized", False),
     ],
 )
 def test_function_patterns(pattern, name, matches):

@@ -4,7 +4,8 @@ import re
 
 # Compilers rename the copies and pieces that they make of a function: `grow.constprop.0`, `grow(int) [clone .cold]`.
 CLONE_MARK = (
-    r"(?: ?\[clone [^\]]*\]|\.(?:cold|part|isra|constprop|lto_priv|localalias|llvm|__uniq|specialized)\b(?:\.\d+)*)"
+    r"(?: ?\[clone [^\]]*\]|\.(?:cold|part|isra|constprop|lto_priv|localalias|llvm)\b(?:\.\d+)*"
+    r"|\.(?:__uniq|specialized)(?:\.\d+)+)"  # LLVM numbers these; `Cache.specialized` is a Python method
 )
 RUST_HASH = r"::h[0-9a-f]{16}$"
 VAGUE_FILES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")  # known only with their folder
