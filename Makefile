@@ -24,13 +24,13 @@ lint: $(VENV)/extra-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy $(wildcard perf/*.py)
-	$(BIN)/cython-lint heapsnap_ext/*.pyx
+	$(BIN)/cython-lint heapsnap_ext/*/*.pyx
 
 perf: $(VENV)/extra-perf
 	$(BIN)/python -m perf $(PERF_ARGS)
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info heapsnap_ext/*.so
+	rm -rf $(VENV) build dist *.egg-info heapsnap_ext/*.so heapsnap_ext/*/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

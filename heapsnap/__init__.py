@@ -10,6 +10,18 @@ Each name is imported when it is first used.
 
 TYPE_CHECKING = False  # importing `typing` takes longer than all of this package's start
 if TYPE_CHECKING:
+    from heapsnap.analysis.statistics import Filter as Filter
+    from heapsnap.analysis.statistics import Statistic as Statistic
+    from heapsnap.analysis.statistics import StatisticDiff as StatisticDiff
+    from heapsnap.api.counters import Counters as Counters
+    from heapsnap.api.counters import Counts as Counts
+    from heapsnap.api.events import Event as Event
+    from heapsnap.api.events import EventKind as EventKind
+    from heapsnap.api.named_snapshots import snapshot as snapshot
+    from heapsnap.api.tracemalloc_traces import from_tracemalloc as from_tracemalloc
+    from heapsnap.api.tracemalloc_traces import to_tracemalloc as to_tracemalloc
+    from heapsnap.api.tracer import Tracer as Tracer
+    from heapsnap.api.tracer import trace as trace
     from heapsnap.errors import HeapsnapError as HeapsnapError
     from heapsnap.formats import load as load
     from heapsnap.integrations.notebook import load_ipython_extension as load_ipython_extension
@@ -18,35 +30,23 @@ if TYPE_CHECKING:
     from heapsnap.model import Profile as Profile
     from heapsnap.model import Snapshot as Snapshot
     from heapsnap.model import TreeNode as TreeNode
-    from heapsnap.model.statistics import Filter as Filter
-    from heapsnap.model.statistics import Statistic as Statistic
-    from heapsnap.model.statistics import StatisticDiff as StatisticDiff
-    from heapsnap.record.counters import Counters as Counters
-    from heapsnap.record.counters import Counts as Counts
-    from heapsnap.record.events import Event as Event
-    from heapsnap.record.events import EventKind as EventKind
-    from heapsnap.record.labels import snapshot as snapshot
-    from heapsnap.record.tracemalloc_traces import from_tracemalloc as from_tracemalloc
-    from heapsnap.record.tracemalloc_traces import to_tracemalloc as to_tracemalloc
-    from heapsnap.record.tracer import Tracer as Tracer
-    from heapsnap.record.tracer import trace as trace
 
 _NAMES_BY_MODULE = {
     "errors": ("HeapsnapError",),
     "formats": ("load",),
     "integrations.notebook": ("load_ipython_extension",),
     "model": ("Frame", "Process", "Profile", "Snapshot", "TreeNode"),
-    "model.statistics": ("Filter", "Statistic", "StatisticDiff"),
-    "record.counters": ("Counters", "Counts"),
-    "record.labels": ("snapshot",),
-    "record.events": ("Event", "EventKind"),
-    "record.tracemalloc_traces": ("from_tracemalloc", "to_tracemalloc"),
-    "record.tracer": ("Tracer", "trace"),
+    "analysis.statistics": ("Filter", "Statistic", "StatisticDiff"),
+    "api.counters": ("Counters", "Counts"),
+    "api.named_snapshots": ("snapshot",),
+    "api.events": ("Event", "EventKind"),
+    "api.tracemalloc_traces": ("from_tracemalloc", "to_tracemalloc"),
+    "api.tracer": ("Tracer", "trace"),
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 if not TYPE_CHECKING:  # so that type checkers still report a misspelt name
-    from heapsnap_ext.unrecorded import unrecorded as _unrecorded
+    from heapsnap_ext.base.unrecorded import unrecorded as _unrecorded
 
     __all__ = sorted(_MODULES)
 

@@ -18,7 +18,7 @@ LAYERS = [
     {"integrations", "cli"},
 ]
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
-HEAVY = {"numpy", "matplotlib", "rich", "symbolic", "heapsnap.record.collector", "heapsnap.symbols", "subprocess"}
+HEAVY = {"numpy", "matplotlib", "rich", "symbolic", "heapsnap.collect.collector", "heapsnap.symbols", "subprocess"}
 
 
 def imported_parts(path):

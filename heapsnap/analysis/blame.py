@@ -7,14 +7,21 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Literal, NamedTuple
 
+from heapsnap.analysis.code_kinds import CodeKind, code_kind_of, code_kinds_of, package_of
+from heapsnap.analysis.patterns import part_matcher
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Frame, StackTable, Usage
 from heapsnap.model.frame import INTERPRETER_FRAME, UNKNOWN_FRAME
-from heapsnap.model.origin import Origin, origin_of, origins_of, package_of
-from heapsnap.model.patterns import part_matcher
 from heapsnap.text import printable
-from heapsnap_ext.attribution import distinct, first_of_each, keep_where_equal, largest, strongest_frames, translate
-from heapsnap_ext.call_tree import CallTreeBuilder
+from heapsnap_ext.analysis.attribution import (
+    distinct,
+    first_of_each,
+    keep_where_equal,
+    largest,
+    strongest_frames,
+    translate,
+)
+from heapsnap_ext.model.call_tree import CallTreeBuilder
 
 GroupBy = Literal["line", "function", "file", "package", "stack"]
 GROUPINGS: tuple[GroupBy, ...] = ("line", "function", "file", "package", "stack")
@@ -23,13 +30,13 @@ RankBy = Literal["size", "blocks", "change"]
 # A stack's innermost frame of the highest rank takes the blame. An import ranks with the user's code, so that what a
 # library allocates while it loads is "imports" and what the user's own module allocates stays on its line.
 _HIDDEN, _NO_FRAME, _FOCUSED = 0, 1, 255
-_RANKS = {origin: 1 + origin for origin in Origin} | {Origin.IMPORT: 1 + Origin.USER}
+_RANKS = {code_kind: 1 + code_kind for code_kind in CodeKind} | {CodeKind.IMPORT: 1 + CodeKind.USER}
 # By package, the question is which library holds the memory, whoever called or imported it.
 _PACKAGE_RANKS = _RANKS | {
-    Origin.IMPORT: _RANKS[Origin.RUNTIME],
-    Origin.GENERATED: _RANKS[Origin.RUNTIME],
-    Origin.UNNAMED: _RANKS[Origin.USER],
-    Origin.LIBRARY: _RANKS[Origin.USER],
+    CodeKind.IMPORT: _RANKS[CodeKind.RUNTIME],
+    CodeKind.GENERATED: _RANKS[CodeKind.RUNTIME],
+    CodeKind.UNNAMED: _RANKS[CodeKind.USER],
+    CodeKind.LIBRARY: _RANKS[CodeKind.USER],
 }
 
 
@@ -123,7 +130,7 @@ class Blame:
         blamed = strongest_frames(self.stacks.parents, self.stacks.frame_ids, bytes(ranks), no_frame)
         split = copy(self)
         split._ranks = bytes(ranks)
-        min_rank = min(max(self._ranks[own[0]], _NO_FRAME + 1), _RANKS[Origin.USER])
+        min_rank = min(max(self._ranks[own[0]], _NO_FRAME + 1), _RANKS[CodeKind.USER])
         keep_where_equal(blamed, self.groups, group, no_frame)
         split._form_groups(blamed, min_rank)
         return split
@@ -169,7 +176,7 @@ class Blame:
 
 
 def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
-    if origin_of(frame) is Origin.IMPORT:
+    if code_kind_of(frame) is CodeKind.IMPORT:
         return IMPORTS
     if frame == INTERPRETER_FRAME:
         return INTERPRETER
@@ -186,9 +193,9 @@ def _is_defined_in(function: str, scope: str) -> bool:
     return (scope == "<module>" or function.startswith(f"{scope}.")) and not function.endswith(">")
 
 
-def _ranks(frames: list[Frame], by_origin: dict[Origin, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:
+def _ranks(frames: list[Frame], by_kind: dict[CodeKind, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:
     """Each frame's rank, and then that of no frame."""
-    ranks = bytearray(map(by_origin.__getitem__, origins_of(frames)))
+    ranks = bytearray(map(by_kind.__getitem__, code_kinds_of(frames)))
     for patterns, rank in ((focus, _FOCUSED), (hide, _HIDDEN)):
         if patterns:
             matches = part_matcher(patterns)

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from heapsnap.analysis.blame import Blame, Site, site_of
+from heapsnap.analysis.names import CLONE_MARK, RUST_HASH, VAGUE_FILES
 from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import EndingKind, Process, Profile, Snapshot
-from heapsnap.model.names import CLONE_MARK, RUST_HASH, VAGUE_FILES
 from heapsnap.model.selection import select_process, select_snapshot
 from heapsnap.text import printable
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from heapsnap.analysis.blame import Blame
 from heapsnap.model import EndingKind, Process, Snapshot
-from heapsnap_ext.rises import find_rises
+from heapsnap_ext.analysis.growth_steps import find_rises
 
 _MIN_RISES = 3
 _NOISE_FACTOR = 4  # a level that only wavers may end twice its mean swing above its lowest

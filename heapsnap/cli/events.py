@@ -11,8 +11,8 @@ def command() -> None:
     Example:
       heapsnap events
     """
-    from heapsnap.record.events import Event
-    from heapsnap.record.perf_events import UnavailableEventError, check_available
+    from heapsnap.api.events import Event
+    from heapsnap.api.perf_events import UnavailableEventError, check_available
 
     rows = [("Event", "Code", "Kind", "Available", "Counts")]
     missing: dict[str, list[str]] = {}

@@ -29,8 +29,8 @@ def command(pid: int, interval_s: float, focus: tuple[str, ...], hide: tuple[str
       heapsnap run ./server &
       heapsnap live $!
     """
-    from heapsnap.record.attach import Attachment
     from heapsnap.reports.live_terminal import watch
+    from heapsnap.run.live_run import LiveRun
 
     gc.enable()  # unlike the other commands, it may run for days
-    watch(Attachment(pid), interval_s, focus, hide)
+    watch(LiveRun(pid), interval_s, focus, hide)

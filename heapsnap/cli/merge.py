@@ -22,8 +22,8 @@ def command(files: tuple[str, ...], output: str, alloc_fns: tuple[str, ...]) -> 
     Example:
       heapsnap merge out.*.hs -o all.hs
     """
+    from heapsnap.analysis.merge import merge
     from heapsnap.formats import hs
-    from heapsnap.model.merge import merge
 
     check_not_an_input(output, files)
     check_destination(output)

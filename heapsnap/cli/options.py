@@ -15,7 +15,7 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.formats.files import DEFAULT_NAME, check_report_destination, replace_atomically
 from heapsnap.formats.signatures import Kind
 from heapsnap.text import printable
-from heapsnap_ext.own_heap import expect_large_arrays
+from heapsnap_ext.base.malloc_tuning import expect_large_arrays
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
@@ -90,7 +90,7 @@ def _mention_unsaved_run() -> None:
 
 
 def _has_unsaved_run() -> bool:
-    from heapsnap.record.recovery import runs_begun_here
+    from heapsnap.run.recovery import runs_begun_here
 
     return bool(runs_begun_here())
 
@@ -98,7 +98,7 @@ def _has_unsaved_run() -> bool:
 def with_alloc_fns(profile: Profile, alloc_fns: Sequence[str]) -> Profile:
     if not alloc_fns:
         return profile
-    from heapsnap.model.regroup import apply_alloc_fns
+    from heapsnap.analysis.regroup import apply_alloc_fns
 
     return apply_alloc_fns(profile, alloc_fns)
 

@@ -23,7 +23,7 @@ def command(output: str | None) -> None:
       heapsnap recover
       heapsnap print
     """
-    from heapsnap.record.recovery import recover
+    from heapsnap.run.recovery import recover
 
     for sentence in recover(output):
         options.warn(sentence)

@@ -12,16 +12,16 @@ import click
 from heapsnap.cli import options
 from heapsnap.cli.progress import progress
 from heapsnap.cli.run_options import MASSIF_OPTIONS, recording_options
+from heapsnap.collect import unrecordable
+from heapsnap.collect.settings import Settings
 from heapsnap.errors import HeapsnapError
-from heapsnap.record import untraceable
-from heapsnap.record.launch import let_go_of_streams, resolve_command
-from heapsnap.record.outputs import Outputs
-from heapsnap.record.settings import Settings
-from heapsnap.record.signals import end_like
-from heapsnap.record.supervisor import Supervisor, adopt_orphans
+from heapsnap.run.launch import let_go_of_streams, resolve_command
+from heapsnap.run.outputs import Outputs
+from heapsnap.run.signals import end_like
+from heapsnap.run.supervisor import Supervisor, adopt_orphans
 from heapsnap.text import plural, printable
-from heapsnap_ext import obstacles
-from heapsnap_ext.own_heap import expect_large_arrays
+from heapsnap_ext.base.malloc_tuning import expect_large_arrays
+from heapsnap_ext.collect import preload_checks
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
@@ -101,7 +101,7 @@ def command(
     supervisor.start(outputs.check)
     let_go_of_streams(keeping=[path for path in (output, massif_out_file) if path])
     if supervisor.obstacle:
-        _warn(untraceable.warning(supervisor.obstacle, program[0]))
+        _warn(unrecordable.warning(supervisor.obstacle, program[0]))
     expect_large_arrays()
     late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
     supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
@@ -119,7 +119,7 @@ def command(
         if not supervisor.obstacle:
             _warn(f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room.")
         # A sanitizer's verdict is the status, so that must not change.
-        end_like(supervisor.wait_status or _FAILED * (supervisor.obstacle != obstacles.SANITIZER))
+        end_like(supervisor.wait_status or _FAILED * (supervisor.obstacle != preload_checks.SANITIZER))
     if not quiet and sys.stderr:
         with suppress(OSError):  # the terminal or the pipe may have gone with the program
             _report(profile, names)

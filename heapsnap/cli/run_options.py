@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from heapsnap.collect.settings import MAX_DEPTH, MAX_SNAPSHOTS, MIN_SNAPSHOTS, Settings
 from heapsnap.errors import HeapsnapError
-from heapsnap.record.settings import MAX_DEPTH, MAX_SNAPSHOTS, MIN_SNAPSHOTS, Settings
 from heapsnap.text import parse_bytes
 
 _Command = TypeVar("_Command", bound=Callable[..., object])

@@ -4,7 +4,7 @@ import click
 
 from heapsnap.cli import options
 from heapsnap.formats import files
-from heapsnap_ext.own_heap import expect_large_arrays
+from heapsnap_ext.base.malloc_tuning import expect_large_arrays
 
 
 @click.command("snapshot")
@@ -21,14 +21,14 @@ def command(pid: int, output: str | None) -> None:
       heapsnap snapshot 4242 -o after.hs
       heapsnap diff before.hs after.hs
     """
-    from heapsnap.record.attach import Attachment
-    from heapsnap.record.outputs import save_profile
+    from heapsnap.run.live_run import LiveRun
+    from heapsnap.run.outputs import save_profile
 
     expect_large_arrays()
     if output is None:
         files.check_default_destination()
     else:
         files.check_destination(output)
-    name = save_profile(Attachment(pid).profile(), output or "")
+    name = save_profile(LiveRun(pid).profile(), output or "")
     if output is None:
         options.warn(f"Saved as {name}.")

@@ -6,8 +6,8 @@ from typing import BinaryIO
 from heapsnap.model import Snapshot
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.text import printable
-from heapsnap_ext.call_tree import CallTreeBuilder
-from heapsnap_ext.encoding import spell_stacks
+from heapsnap_ext.formats.encoding import spell_stacks
+from heapsnap_ext.model.call_tree import CallTreeBuilder
 
 _LINES_AT_ONCE = 256
 

@@ -29,8 +29,8 @@ from heapsnap.model import (
 )
 from heapsnap.model.profile import TimeUnit
 from heapsnap.model.stacks import MAX_DEPTH
-from heapsnap_ext.call_tree import deepest
-from heapsnap_ext.columns import pack_frames, unpack_frames
+from heapsnap_ext.formats.columns import pack_frames, unpack_frames
+from heapsnap_ext.model.call_tree import deepest
 
 # The fields that JSON holds as they are, with their types. A list is one of strings.
 _PROFILE_FIELDS = {

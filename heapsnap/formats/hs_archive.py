@@ -14,7 +14,7 @@ import zstandard
 
 from heapsnap.errors import HeapsnapError
 from heapsnap.formats.signatures import HS_FIRST_MEMBER
-from heapsnap_ext.columns import fill_parts, from_steps, to_steps
+from heapsnap_ext.formats.columns import fill_parts, from_steps, to_steps
 
 VERSION = 1
 MAX_MEMBER_BYTES = 4 << 30

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from heapsnap.model import Frame, Process, Profile, Snapshot, StackTable, Usage
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.text import valid_unicode
-from heapsnap_ext.encoding import spell_stacks
+from heapsnap_ext.formats.encoding import spell_stacks
 
 _AMOUNTS = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "stack_bytes", "mapped_bytes", "rss_bytes")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import BinaryIO, Literal, NamedTuple
 
-from heapsnap.model.outline import Outline
+from heapsnap.analysis.outline import Outline
 from heapsnap.model.profile import TimeUnit
-from heapsnap_ext.outline_text import write_massif_tree
+from heapsnap_ext.formats.outline_text import write_massif_tree
 
 TreeKind = Literal["empty", "detailed", "peak"]
 HEAP_ROOT = "(heap allocation functions) malloc/new/new[], --alloc-fns, etc."

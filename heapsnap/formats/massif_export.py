@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from heapsnap.analysis.outline import Outliner, Wording
 from heapsnap.formats import massif
 from heapsnap.formats.massif import HEAP_ROOT, PAGES_ROOT, MassifFile, MassifSnapshot, TreeKind
 from heapsnap.model import Frame, FrameKind, Process, Profile
-from heapsnap.model.outline import Outliner, Wording
 from heapsnap.text import printable
 
 DEFAULT_THRESHOLD = 1.0

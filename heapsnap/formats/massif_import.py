@@ -9,7 +9,7 @@ from heapsnap.formats.massif import PAGES_ROOT, MassifFile
 from heapsnap.formats.massif_parser import parse
 from heapsnap.model import Frame, FrameKind, Process, Profile, Snapshot, StackTableBuilder, Usage
 from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME
-from heapsnap_ext.massif_trees import StackFinder
+from heapsnap_ext.formats.massif_trees import StackFinder
 
 BELOW_THRESHOLD_FRAME = Frame("[below Massif's threshold]", kind=FrameKind.MARKER)
 _FIXED_FRAMES = {

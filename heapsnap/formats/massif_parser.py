@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
+from heapsnap.analysis.outline import Outline
 from heapsnap.errors import HeapsnapError
 from heapsnap.formats.massif import MassifFile, MassifSnapshot, TreeKind
-from heapsnap.model.outline import Outline
 from heapsnap.model.profile import TimeUnit
 from heapsnap.model.stacks import MAX_DEPTH
-from heapsnap_ext.massif_trees import TreeError, TreeParser
+from heapsnap_ext.formats.massif_trees import TreeError, TreeParser
 
 _SKIP = rb"(?:\s++|#[^\n]*+)*+"  # blank lines and comments
 _NUMBER = r"(\d{1,18})"

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from heapsnap.model import Process, Profile, Snapshot
 from heapsnap.model.frame import UNKNOWN_FRAME
 from heapsnap.text import printable
-from heapsnap_ext.encoding import protobuf_field, spell_stacks, varints
+from heapsnap_ext.formats.encoding import protobuf_field, spell_stacks, varints
 
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
 _TIME_NANOS, _DURATION_NANOS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14

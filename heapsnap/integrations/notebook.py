@@ -7,9 +7,9 @@ import html
 from dataclasses import replace
 from typing import Any
 
+from heapsnap.api.tracer import DEFAULT_DEPTH, Tracer
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Profile
-from heapsnap.record.tracer import DEFAULT_DEPTH, Tracer
 from heapsnap.reports.style import Style
 from heapsnap.reports.summary import summary
 

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 import pytest
 
 from heapsnap.analysis.blame import Blame
+from heapsnap.api.own_session import PeakMeter
+from heapsnap.api.tracer import Tracer
+from heapsnap.collect.settings import MAX_DEPTH
 from heapsnap.errors import HeapsnapError
 from heapsnap.integrations.pytest_leaks import find_leaks, is_clean_the_second_time, release_all_but_leaks
 from heapsnap.integrations.pytest_plugin import PEAK_PROPERTY
 from heapsnap.model import Profile, Usage
-from heapsnap.record.own_session import PeakMeter
-from heapsnap.record.settings import MAX_DEPTH
-from heapsnap.record.tracer import Tracer
 from heapsnap.reports.rows import size_lines
 from heapsnap.reports.style import Style
 from heapsnap.text import format_bytes, parse_bytes, plural

@@ -15,11 +15,11 @@ from typing import Any
 
 import pytest
 
+from heapsnap.api.tracer import Tracer
 from heapsnap.model import Frame, Snapshot, Usage
 from heapsnap.model.frame import IMPORT_FRAME
-from heapsnap.record.tracer import Tracer
-from heapsnap_ext.stack_sums import Mark, select_stacks
-from heapsnap_ext.unrecorded import unrecorded
+from heapsnap_ext.analysis.stack_sums import Mark, select_stacks
+from heapsnap_ext.base.unrecorded import unrecorded
 
 # What is allocated below these frames is kept for pytest's report, or in a bounded cache of the standard library.
 _WARNINGS = re.compile(r"/(?:_py_)?warnings\.py:(?:_showwarnmsg|WarningMessage)")

@@ -6,7 +6,7 @@ from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable, StackTableBuilder
 from heapsnap.model.tree import TreeNode
-from heapsnap_ext.usage import Usage
+from heapsnap_ext.model.usage import Usage
 
 __all__ = [
     "Ending",

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from heapsnap.model.process import EndingKind, Process
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
-from heapsnap_ext.usage import Usage
+from heapsnap_ext.model.usage import Usage
 
 PERIODIC_SNAPSHOTS = 70
 PROCESS_PEAKS = 29  # of the largest processes; with the run's own peak, that makes at most 100 unnamed snapshots

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from heapsnap.model.snapshot import Snapshot
-from heapsnap_ext.usage import Usage
+from heapsnap_ext.model.usage import Usage
 
 
 class EndingKind(StrEnum):

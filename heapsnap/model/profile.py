@@ -12,7 +12,7 @@ from heapsnap.model.combined import combine
 from heapsnap.model.process import Process
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
-from heapsnap_ext.unrecorded import unrecorded
+from heapsnap_ext.base.unrecorded import unrecorded
 
 TimeUnit = Literal["B", "ms", "i"]
 

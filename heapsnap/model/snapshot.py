@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from heapsnap.errors import HeapsnapError
 from heapsnap.model.stacks import StackTable
 from heapsnap.model.tree import TreeNode
-from heapsnap_ext.unrecorded import unrecorded
-from heapsnap_ext.usage import Usage
+from heapsnap_ext.base.unrecorded import unrecorded
+from heapsnap_ext.model.usage import Usage
 
 if TYPE_CHECKING:
-    from heapsnap.model.statistics import FilterLike, Heap, KeyType, Statistic, StatisticDiff
+    from heapsnap.analysis.statistics import FilterLike, Heap, KeyType, Statistic, StatisticDiff
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,21 +61,21 @@ class Snapshot:
 
         A block counts for its innermost frame or, if `cumulative`, once for each place in its stack.
         """
-        from heapsnap.model.statistics import statistics
+        from heapsnap.analysis.statistics import statistics
 
         return statistics(self._heap(), key_type, cumulative)
 
     @unrecorded
     def compare_to(self, old: Snapshot, key_type: KeyType = "lineno", cumulative: bool = False) -> list[StatisticDiff]:
         """As `statistics`, with the change since an older snapshot of any profile. The largest change comes first."""
-        from heapsnap.model.statistics import compare
+        from heapsnap.analysis.statistics import compare
 
         return compare(self._heap(), old._heap(), key_type, cumulative)
 
     @unrecorded
     def filter_traces(self, filters: Iterable[FilterLike]) -> Snapshot:
         """The blocks that match some inclusive filter, if there is one, and no exclusive one. Useful bytes only."""
-        from heapsnap.model.statistics import apply_filters
+        from heapsnap.analysis.statistics import apply_filters
 
         usage = apply_filters(self._heap(), filters)
         return Snapshot(

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 
 from heapsnap.model.frame import Frame, FrameKind
-from heapsnap_ext.call_tree import CallTreeBuilder
+from heapsnap_ext.model.call_tree import CallTreeBuilder
 
 MAX_DEPTH = 65_536  # readers refuse deeper stacks; a recorded one has at most 1,024 frames and those inlined in them
 

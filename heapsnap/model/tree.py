@@ -6,8 +6,8 @@ from functools import cached_property
 
 from heapsnap.model.frame import Frame
 from heapsnap.model.stacks import StackTable
-from heapsnap_ext.caller_tree import CallerTree
-from heapsnap_ext.usage import Usage
+from heapsnap_ext.model.caller_tree import CallerTree
+from heapsnap_ext.model.usage import Usage
 
 
 class TreeNode:

@@ -9,7 +9,7 @@ from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.growth import series
 from heapsnap.model import Process, Profile, Usage
 from heapsnap.reports.rows import site_label
-from heapsnap_ext.attribution import largest
+from heapsnap_ext.analysis.attribution import largest
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")

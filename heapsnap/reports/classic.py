@@ -10,7 +10,7 @@ from heapsnap.formats.massif import MassifFile
 from heapsnap.reports.graph import DETAILED, PEAK, PLAIN, Bar, graph
 from heapsnap.reports.snapshot_table import RULE, table_heading, table_row
 from heapsnap.text import printable
-from heapsnap_ext.outline_text import draw_tree
+from heapsnap_ext.formats.outline_text import draw_tree
 
 
 def write_classic(

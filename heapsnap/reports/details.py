@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import BinaryIO
 
+from heapsnap.analysis.outline import Outliner, Wording
 from heapsnap.analysis.processes import processes_that_matter
 from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.formats.massif import HEAP_ROOT, PAGES_ROOT
 from heapsnap.model import Frame, Process, Profile, Snapshot
-from heapsnap.model.outline import Outliner, Wording
 from heapsnap.model.selection import process_ids, select_snapshot
 from heapsnap.reports.graph import DETAILED, PEAK, PLAIN, Bar, graph
 from heapsnap.reports.processes import ending_text, process_heading, process_table
@@ -17,7 +17,7 @@ from heapsnap.reports.rows import short_function, short_paths
 from heapsnap.reports.snapshot_table import RULE, table_heading, table_row
 from heapsnap.reports.style import Style
 from heapsnap.text import format_bytes, format_duration, printable
-from heapsnap_ext.outline_text import draw_tree
+from heapsnap_ext.formats.outline_text import draw_tree
 
 _LISTED_PROCESSES = 15
 _NAME_COLUMNS = 60  # a terminal that is wider than usual allows more

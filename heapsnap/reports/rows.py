@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from heapsnap.analysis.blame import Blame, Row, Site
+from heapsnap.analysis.code_kinds import CodeKind, code_kind_of, starts_rust_code
 from heapsnap.analysis.growth import Growth, positions, series
+from heapsnap.analysis.names import RUST_HASH, VAGUE_FILES, bare_function
 from heapsnap.model import Frame, Process, Profile
-from heapsnap.model.names import RUST_HASH, VAGUE_FILES, bare_function
-from heapsnap.model.origin import Origin, origin_of, starts_rust_code
 from heapsnap.reports.style import Style, resample, sparkline
 from heapsnap.text import ELLIPSIS, fit, format_bytes, format_share, printable, width_of
 
@@ -173,5 +173,7 @@ def _without_start_up(traceback: Sequence[Frame]) -> list[Frame]:
     """Innermost first."""
     frames = takewhile(lambda frame: not starts_rust_code(frame), reversed(traceback))
     return [
-        frame for frame in frames if not frame.module or frame.function == "main" or origin_of(frame) != Origin.ENTRY
+        frame
+        for frame in frames
+        if not frame.module or frame.function == "main" or code_kind_of(frame) != CodeKind.ENTRY
     ]

@@ -7,7 +7,7 @@ from functools import cache
 
 import pycxxfilt
 
-from heapsnap.model.names import CLONE_MARK
+from heapsnap.analysis.names import CLONE_MARK
 
 _CLONE_SUFFIX = re.compile(f"{CLONE_MARK}+$")
 _RUST_LEGACY = re.compile(r"(_ZN.*)17h[0-9a-f]{16}E(\.\d+)*$")

@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 from heapsnap.analysis.blame import Blame, Site
+from heapsnap.analysis.code_kinds import CodeKind, code_kind_of
 from heapsnap.analysis.processes import processes_that_matter
 from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.model import Frame, FrameKind, Process, Profile, Usage
-from heapsnap.model.origin import Origin, origin_of
 from heapsnap.model.selection import process_ids
 from heapsnap.reports.bands import TIME_NAMES, bands_caveat, heap_bands, rss_needs_own_scale, times_by_unit
 from heapsnap.reports.processes import command_text, process_count
@@ -22,9 +22,9 @@ from heapsnap.reports.rows import short_function, short_paths
 from heapsnap.reports.style import Style
 from heapsnap.reports.summary import summary
 from heapsnap.text import fit, format_bytes, plural, printable
-from heapsnap_ext.attribution import distinct
-from heapsnap_ext.encoding import difference_varints
-from heapsnap_ext.pruning import Pruner
+from heapsnap_ext.analysis.attribution import distinct
+from heapsnap_ext.analysis.pruning import Pruner
+from heapsnap_ext.formats.encoding import difference_varints
 
 MAX_PROCESSES = 32
 MAX_NUMBERS = 6_000_000  # in all columns; what a browser decodes in a few tenths of a second
@@ -141,13 +141,13 @@ def _as_frame(site: Site) -> Frame:
 
 def _place(frame: Frame, paths: dict[str, str], profile: Profile) -> list[str]:
     """Short name, short location, full name, full location, source line, and whose code it is."""
-    origin = origin_of(frame)
-    owner = "user" if origin >= Origin.GENERATED else "library" if origin >= Origin.UNNAMED else "runtime"
+    origin = code_kind_of(frame)
+    owner = "user" if origin >= CodeKind.GENERATED else "library" if origin >= CodeKind.UNNAMED else "runtime"
     short_location = paths.get(frame.file or frame.module, "") + (f":{frame.line}" if frame.file and frame.line else "")
     texts = (frame.name, frame.location, profile.sources.get((frame.file, frame.line), "").strip())
     return [
         short_function(frame.name, 60),
         printable(short_location),
         *(fit(printable(text), _MAX_NAME) for text in texts),
-        "pruned" if frame is _PRUNED else "library" if origin is Origin.IMPORT else owner,
+        "pruned" if frame is _PRUNED else "library" if origin is CodeKind.IMPORT else owner,
     ]

@@ -1,11 +1,12 @@
 // See allocators.h. The hooks are called with the GIL, and may not run Python code.
-#include "allocators.h"
+#include "cpython/allocators.h"
 
 #include <string.h>
 
-#include "../record.h"
-#include "../sampling.h"
-#include "free_lists.h"
+#include "cpython/free_lists.h"
+#include "cpython/interpreter.h"
+#include "heap/record.h"
+#include "heap/sampling.h"
 
 enum { MEMORY = 1, OBJECTS = 2 }; // PyMemAllocatorDomain
 enum { MOST_POOLED_BYTES = 512 };

@@ -1,14 +1,14 @@
 // See code.h. Names and lines are copied on first sight, since the process may be killed at any time.
-#include "code.h"
+#include "cpython/code.h"
 
 #include <string.h>
 
-#include "../definitions.h"
-#include "../memory.h"
-#include "../session.h"
-#include "../table.h"
-#include "free_lists.h"
-#include "interpreter.h"
+#include "base/memory.h"
+#include "base/table.h"
+#include "cpython/free_lists.h"
+#include "cpython/interpreter.h"
+#include "state/definitions.h"
+#include "state/session.h"
 
 enum { MOST_CHARACTERS = 4096 };
 #define IS_FRAME (1u << 31)

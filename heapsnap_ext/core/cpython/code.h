@@ -1,7 +1,7 @@
 // Gives each instruction of a code object its frame: the function and the line.
 #pragma once
 
-#include "../system.h"
+#include "base/system.h"
 
 extern uint32_t code_generation; // rises when a known code object dies, as its address may be reused
 

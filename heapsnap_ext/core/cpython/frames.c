@@ -1,10 +1,11 @@
 // Walks a thread's Python frames, reusing the outer part of its previous walk, and mixes native frames in.
 //
 // Only the thread itself changes its frames, so this needs no GIL.
-#include "../capture.h"
-#include "../memory.h"
-#include "bypass.h"
-#include "code.h"
+#include "base/memory.h"
+#include "cpython/code.h"
+#include "cpython/interpreter.h"
+#include "cpython/tracemalloc/exclusion.h"
+#include "heap/capture.h"
 
 // A frame may have a shim, and an import takes several levels that are one frame.
 enum { LEVELS_PER_FRAME = 2, SPARE_LEVELS = 128, HINT_BITS = 8 };
@@ -182,7 +183,7 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
     walker->stack = HS_STACK_NONE;
     if (LIKELY(walker->path.length && !session.config.native))
         return walker->stack = stack_of_path(&walker->path);
-    if (session.config.beside_tracemalloc && bypass_is_table_block(caller))
+    if (session.config.beside_tracemalloc && exclusion_is_table_block(caller))
         return HS_STACK_IGNORED;
     // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
     if (!walker->path.length && python.is_program && thread->tid == process_page.pid &&

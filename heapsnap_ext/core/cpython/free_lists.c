@@ -1,10 +1,10 @@
 // See free_lists.h.
-#include "free_lists.h"
+#include "cpython/free_lists.h"
 
 #include <string.h>
 
-#include "../session.h"
-#include "interpreter.h"
+#include "cpython/interpreter.h"
+#include "state/session.h"
 
 struct uniform_list {
     void *head;
@@ -142,7 +142,7 @@ static void close_lists(void) {
 void free_lists_tend(void) {
     if (!is_in_main_interpreter() || is_tending)
         return;
-    if (python.is_finalizing()) {
+    if (python_status.is_finalizing()) {
         free_lists_reopen();
         return;
     }

@@ -1,7 +1,7 @@
 // Keeps CPython's free lists empty, so that a recycled object is allocated anew, on the line that reuses it.
 #pragma once
 
-#include "layouts.h"
+#include "cpython/layouts.h"
 
 // A full collection reopens some lists, and before 3.13 that of dictionary keys cannot be closed.
 // So two counts are watched: one that is high while the lists are closed, and one that is 0 while they are empty.

@@ -1,5 +1,5 @@
 // See interpreter.h.
-#include "interpreter.h"
+#include "cpython/interpreter.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,14 +8,15 @@
 #include <string.h>
 #include <unwind.h>
 
-#include "../events.h"
-#include "../mappings.h"
-#include "allocators.h"
-#include "bootstrap.h"
-#include "code.h"
-#include "free_lists.h"
+#include "cpython/allocators.h"
+#include "cpython/code.h"
+#include "cpython/free_lists.h"
+#include "cpython/tracemalloc/bootstrap.h"
+#include "heap/events.h"
+#include "heap/mappings.h"
 
 struct python python;
+struct python_status python_status;
 
 static void *scope = RTLD_DEFAULT;
 
@@ -25,7 +26,8 @@ static bool find_functions(void) {
     bool has_all = true;
 #define NEED(field, name) (has_all &= (python.field = find(name)) != NULL)
     NEED(main_interpreter, "PyInterpreterState_Main");
-    NEED(is_finalizing, python.layout.minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing");
+    python_status.is_finalizing = find(python.layout.minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing");
+    has_all &= python_status.is_finalizing != NULL;
     NEED(get_allocator, "PyMem_GetAllocator"), NEED(set_allocator, "PyMem_SetAllocator");
     NEED(get_arena_allocator, "PyObject_GetArenaAllocator"), NEED(set_arena_allocator, "PyObject_SetArenaAllocator");
     NEED(make_float, "PyFloat_FromDouble"), NEED(drop_reference, "Py_DecRef");
@@ -73,7 +75,7 @@ void python_init(void) {
     python.span = loader_span(python.this_thread_state);
     python.main_function = (uintptr_t)find("Py_BytesMain");
     python.is_program = executable_is_python();
-    PUBLISH(python.state, python.is_unknown ? PYTHON_ABSENT : PYTHON_DORMANT);
+    PUBLISH(python_status.state, python.is_unknown ? PYTHON_ABSENT : PYTHON_DORMANT);
 }
 
 // The handle is never closed, as the hooks keep pointers into the library.
@@ -106,7 +108,7 @@ void python_remove_hooks(void) {
 void *python_wake(void) {
     static bool has_woken;
     bool is_portable = is_beside_tracemalloc();
-    void *thread_state = (is_portable ? LOAD(has_woken) : python.is_finalizing()) ? NULL : python.this_thread_state();
+    void *thread_state = (is_portable ? LOAD(has_woken) : python_status.is_finalizing()) ? NULL : python.this_thread_state();
     if (!thread_state)
         return NULL;
     if (!__atomic_exchange_n(&has_woken, true, __ATOMIC_RELAXED)) {
@@ -122,12 +124,12 @@ void *python_wake(void) {
     }
     if (is_portable)
         return NULL;
-    STORE(python.state, PYTHON_RUNNING);
+    STORE(python_status.state, PYTHON_RUNNING);
     return thread_state;
 }
 
 bool python_finish(void) {
-    __atomic_store_n(&python.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&python_status.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST);
     if (python.is_program) {
         mappings_measure();
         events_apply_all();

@@ -1,9 +1,10 @@
 // Finds a CPython in the process, and follows it from its start to its end. The core does not link against it.
 #pragma once
 
-#include "../arch/arch.h"
-#include "../loader.h"
-#include "layouts.h"
+#include "base/arch/arch.h"
+#include "base/loader.h"
+#include "cpython/layouts.h"
+#include "stacks/python.h"
 
 #define FIELD(type, object, offset) (*(type *)((char *)(object) + (offset)))
 
@@ -23,9 +24,8 @@ struct arena_allocator {
     void (*free)(void *context, void *arena, size_t size);
 };
 
-// Written before the interpreter runs Python code, except `state`. Beside tracemalloc, that stays PYTHON_DORMANT.
+// Written before the interpreter runs Python code.
 struct python {
-    enum { PYTHON_ABSENT, PYTHON_DORMANT, PYTHON_RUNNING } state; // any thread that is in the core
     struct layout layout;
     struct span span; // of the module that holds the interpreter
     bool is_unknown;  // there is one, but of a version or build that the core cannot read
@@ -33,7 +33,6 @@ struct python {
     uintptr_t main_function;
 
     void *(*this_thread_state)(void), *(*main_interpreter)(void);
-    int (*is_finalizing)(void);
     void (*get_allocator)(int domain, struct python_allocator *),
         (*set_allocator)(int domain, struct python_allocator *);
     void (*get_arena_allocator)(struct arena_allocator *), (*set_arena_allocator)(struct arena_allocator *);
@@ -52,20 +51,8 @@ void python_init(void);
 void python_install_hooks(void);
 void python_remove_hooks(void);
 
-// The rest need the caller to be in the core.
-struct thread;
-// Finds an interpreter that came with dlopen. The caller holds no lock.
-void python_notice_module(const struct loaded_module *module);
-uint32_t python_capture_stack(struct thread *thread, const struct caller *caller);
-bool python_finish(void);
-
-// Whether the profile has just ended, because the interpreter is about to clear its modules.
-HOT bool python_has_ended(void) {
-    return LOAD(python.state) == PYTHON_RUNNING && UNLIKELY(python.is_finalizing()) && python_finish();
-}
-
-// The thread's state, or NULL if it has none that is safe to read.
+// The thread's state, or NULL if it has none that is safe to read. The caller is in the core.
 void *python_wake(void);
 HOT void *python_thread_state(void) {
-    return LIKELY(LOAD(python.state) == PYTHON_RUNNING) ? python.this_thread_state() : python_wake();
+    return LIKELY(LOAD(python_status.state) == PYTHON_RUNNING) ? python.this_thread_state() : python_wake();
 }

@@ -1,5 +1,5 @@
 // See layouts.h.
-#include "layouts.h"
+#include "cpython/layouts.h"
 
 enum { TUPLE_LENGTHS = 20, TUPLE_LINK = 24, CONTEXT_LINK = 32, RELEASE_CANDIDATE = 0xc };
 

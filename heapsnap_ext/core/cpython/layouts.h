@@ -1,7 +1,7 @@
 // All that a version of CPython changes: where the core finds what it reads. Tests hold it against the real headers.
 #pragma once
 
-#include "../system.h"
+#include "base/system.h"
 
 // The same in every version that the core knows, on 64-bit processors.
 enum {

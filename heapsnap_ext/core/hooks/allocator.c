@@ -1,12 +1,12 @@
 // See allocator.h.
-#include "allocator.h"
+#include "hooks/allocator.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <gnu/libc-version.h>
 
-#include "../blocks.h"
-#include "../session.h"
+#include "heap/blocks.h"
+#include "hooks/next.h"
 
 enum { GLIBC_GRANULE_BITS = 5 }; // its smallest chunk has 32 bytes
 

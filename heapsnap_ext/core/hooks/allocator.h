@@ -1,7 +1,7 @@
 // The program's own allocator, which the hooks forward to.
 #pragma once
 
-#include "../loader.h"
+#include "base/loader.h"
 
 // Until `allocator_init`, each function is one that calls it.
 struct allocator {

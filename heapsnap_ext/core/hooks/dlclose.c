@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "../modules.h"
-#include "next.h"
+#include "hooks/next.h"
+#include "stacks/modules.h"
 
 // As a callback it runs under the loader's lock, so no other thread unmaps a module while it is being looked at.
 static int forget(struct dl_phdr_info *first_module, size_t info_bytes, void *unused) {

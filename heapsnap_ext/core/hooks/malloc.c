@@ -1,5 +1,5 @@
 // The hooks for malloc and its kin; see malloc.h.
-#include "malloc.h"
+#include "hooks/malloc.h"
 
 #include <errno.h>
 

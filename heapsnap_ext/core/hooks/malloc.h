@@ -3,10 +3,10 @@
 // A hook may be called with any lock of the program's held and little stack. It may not allocate or change errno.
 #pragma once
 
-#include "../pages.h"
-#include "../record.h"
-#include "../sampling.h"
-#include "allocator.h"
+#include "heap/record.h"
+#include "heap/sampling.h"
+#include "hooks/allocator.h"
+#include "hooks/pages.h"
 
 // Whether an allocation needs no recording.
 HOT bool passes(size_t size_bytes) { return UNLIKELY(this_thread.inside) || passes_unsampled(size_bytes); }

@@ -6,11 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../capture.h"
-#include "../mappings.h"
-#include "allocator.h"
-#include "mmap.h"
-#include "next.h"
+#include "heap/capture.h"
+#include "heap/mappings.h"
+#include "hooks/allocator.h"
+#include "hooks/mmap.h"
+#include "hooks/next.h"
 
 static void *raw_mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
     return (void *)syscall(SYS_mmap, address, size, protection, flags, file, offset);

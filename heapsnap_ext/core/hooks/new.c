@@ -2,14 +2,15 @@
 //
 // No exception may pass through a hook that has work left to do. So a hook either does the job through malloc and
 // free, where the next definition would do the same, or forwards the whole call, and then sees it again as a malloc.
-#include "new.h"
+#include "hooks/new.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "malloc.h"
+#include "hooks/malloc.h"
+#include "hooks/next.h"
 
 // Every form takes up to three arguments in integer registers.
 typedef void *form_function(uintptr_t, uintptr_t, uintptr_t);

@@ -3,7 +3,10 @@
 
 #include <errno.h>
 
-#include "../session.h"
+#include "state/session.h"
+
+// The definition that a hook stands in front of, or NULL. Each host defines it.
+void *host_find_next(const char *name);
 
 static inline void *find_next_once(void **known, const char *name) {
     if (!LOAD(*known)) {

@@ -5,10 +5,10 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "mappings.h"
-#include "modules.h"
-#include "record.h"
-#include "sampling.h"
+#include "heap/mappings.h"
+#include "stacks/modules.h"
+#include "heap/record.h"
+#include "heap/sampling.h"
 
 enum { THREADS = 4, WAVES = 3, STEPS = 12000, SLOTS = 512, SLOT_BYTES = 1 << 18 };
 

@@ -1,0 +1,195 @@
+"""Sums, compares and filters snapshots as tracemalloc does."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import total_ordering
+from itertools import repeat
+from operator import itemgetter
+from typing import Literal, NamedTuple, Protocol
+
+from heapsnap.errors import HeapsnapError
+from heapsnap.model.frame import UNKNOWN_FRAME, Frame
+from heapsnap.model.stacks import StackTable, StackTableBuilder
+from heapsnap.text import format_bytes, plural, printable
+from heapsnap_ext.analysis.stack_sums import Mark, select_stacks, sum_by_frame
+from heapsnap_ext.model.usage import Usage
+
+KeyType = Literal["lineno", "function", "filename", "traceback"]
+
+# What each grouping keeps of a frame. Code without a source file has only its name and its module to go by.
+_KEYS: dict[str, Callable[[Frame], Frame]] = {
+    "lineno": lambda frame: frame._replace(address=0) if frame.function or frame.file else frame,
+    "function": lambda frame: frame._replace(address=0, line=0) if frame.function or frame.file else frame,
+    "filename": lambda frame: Frame("", frame.file or frame.module) if frame.location else frame,
+}
+
+
+@total_ordering
+class Statistic:
+    """The live bytes and blocks of one line, function, file or stack."""
+
+    __slots__ = ("_stack", "_stacks", "count", "size")
+
+    def __init__(self, stacks: StackTable, stack: int, size: int, count: int) -> None:
+        self._stacks, self._stack, self.size, self.count = stacks, stack, size, count
+
+    @property
+    def traceback(self) -> tuple[Frame, ...]:
+        """Outermost first. It is one frame, unless the grouping is by traceback."""
+        return self._stacks.traceback(self._stack) or (UNKNOWN_FRAME,)
+
+    @property
+    def frame(self) -> Frame:
+        """The innermost frame."""
+        return self._stacks.frames[self._stacks.frame_ids[self._stack]] if self._stack else UNKNOWN_FRAME
+
+    @property
+    def filename(self) -> str:
+        return self.frame.file
+
+    @property
+    def lineno(self) -> int:
+        return self.frame.line
+
+    @property
+    def function(self) -> str:
+        return self.frame.function
+
+    def _order(self) -> tuple[object, ...]:
+        return self.size, self.count, self.traceback
+
+    def __eq__(self, other: object) -> bool:
+        return self._order() == other._order() if type(other) is type(self) else NotImplemented
+
+    def __lt__(self, other: Statistic) -> bool:
+        return self._order() < other._order() if type(other) is type(self) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._order())
+
+    def _place(self) -> str:
+        frame = self.frame
+        if not frame.file:
+            return printable(str(frame))
+        place = frame.location if frame.line else frame.file
+        return printable(f"{place} in {frame.function}" if frame.function else place)
+
+    def __str__(self) -> str:
+        return f"{self._place()}: {format_bytes(self.size)} in {plural(self.count, 'block')}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self}>"
+
+
+class StatisticDiff(Statistic):
+    """`size` and `count` are the newer snapshot's."""
+
+    __slots__ = ("count_diff", "size_diff")
+
+    def __init__(self, stacks: StackTable, stack: int, size: int, count: int, size_diff: int, count_diff: int) -> None:
+        self._stacks, self._stack, self.size, self.count = stacks, stack, size, count
+        self.size_diff, self.count_diff = size_diff, count_diff
+
+    def _order(self) -> tuple[object, ...]:
+        size_diff, count_diff = self.size_diff, self.count_diff
+        return abs(size_diff), self.size, abs(count_diff), self.count, self.traceback, size_diff, count_diff
+
+    def __str__(self) -> str:
+        size = f"{format_bytes(self.size)} ({format_bytes(self.size_diff, signed=True)})"
+        return f"{self._place()}: {size} in {plural(self.count, 'block')} ({self.count_diff:+,})"
+
+
+class Filter(NamedTuple):
+    """Keeps or drops the blocks whose innermost frame, or with `all_frames` any frame, is in a matching file."""
+
+    inclusive: bool
+    filename_pattern: str  # as for fnmatch; native code without a source file goes by its module's path
+    lineno: int | None = None
+    all_frames: bool = False
+
+
+class FilterLike(Protocol):
+    """A `Filter` or a `tracemalloc.Filter`."""
+
+    @property
+    def inclusive(self) -> bool: ...
+    @property
+    def filename_pattern(self) -> str: ...
+    @property
+    def lineno(self) -> int | None: ...
+    @property
+    def all_frames(self) -> bool: ...
+
+
+Heap = tuple[StackTable, Usage]
+
+
+def statistics(heap: Heap, key_type: KeyType, cumulative: bool) -> list[Statistic]:
+    table, (usage,) = _group([heap], key_type, cumulative)
+    rows = sorted(usage, key=itemgetter(1, 2), reverse=True)
+    return [Statistic(table, stack, size, count) for stack, size, count in rows]
+
+
+def compare(new_heap: Heap, old_heap: Heap, key_type: KeyType, cumulative: bool) -> list[StatisticDiff]:
+    table, (new, old) = _group([new_heap, old_heap], key_type, cumulative)
+    before = dict(zip(old.stacks, zip(old.sizes, old.counts, strict=True), strict=True))
+    rows = [
+        (abs(size - old_size), size, abs(count - old_count), count, stack, size - old_size, count - old_count)
+        for (stack, size, count), (old_size, old_count) in zip(
+            new, map(before.pop, new.stacks, repeat((0, 0))), strict=True
+        )
+    ]
+    rows += [(size, 0, count, 0, stack, -size, -count) for stack, (size, count) in before.items()]
+    rows.sort(reverse=True)
+    return [
+        StatisticDiff(table, stack, size, count, size_diff, count_diff)
+        for _, size, _, count, stack, size_diff, count_diff in rows
+    ]
+
+
+def _group(heaps: Sequence[Heap], key_type: KeyType, cumulative: bool) -> tuple[StackTable, list[Usage]]:
+    """The heaps over one new table, whose stacks are the groups."""
+    if key_type != "traceback" and key_type not in _KEYS:
+        raise HeapsnapError(f"Cannot group by {key_type!r}; choose lineno, function, filename or traceback.")
+    if cumulative and key_type == "traceback":
+        raise HeapsnapError("Tracebacks cannot be cumulative; group by lineno, function or filename.")
+    builder, key = StackTableBuilder(), _KEYS.get(key_type, _KEYS["lineno"])
+    numbers: dict[object, int] = {}
+
+    def group_of(frame: Frame) -> int:
+        # One line may be in several functions: a comprehension, a lambda, each instance of a template.
+        kept = key(frame)
+        identity = (kept.file, kept.line) if kept.file and kept.line else kept[:2] if kept.file else kept
+        return numbers.get(identity) or numbers.setdefault(identity, builder.add([kept]))
+
+    tables = dict.fromkeys(table for table, _ in heaps)
+    if key_type == "traceback":
+        moved = {table: builder.add_table(table, ([key(frame)] for frame in table.frames)) for table in tables}
+        return builder.table, [usage.regroup(moved[table]) for table, usage in heaps]
+    groups = {table: array("I", map(group_of, [*table.frames, UNKNOWN_FRAME])) for table in tables}
+    sums = [sum_by_frame(table.parents, table.frame_ids, groups[table], usage, cumulative) for table, usage in heaps]
+    return builder.table, sums
+
+
+def apply_filters(heap: Heap, filters: Iterable[FilterLike]) -> Usage:
+    """What matches some inclusive filter, if there is one, and no exclusive filter."""
+    (table, usage), filters = heap, list(filters)
+    if inclusive := [each for each in filters if each.inclusive]:
+        usage = _matching(table, usage, inclusive)
+    if exclusive := [each for each in filters if not each.inclusive]:
+        usage -= _matching(table, usage, exclusive)
+    return usage
+
+
+def _matching(table: StackTable, usage: Usage, filters: list[FilterLike]) -> Usage:
+    marks = bytearray(len(table.frames))
+    paths = [frame.file or frame.module for frame in table.frames]
+    for each in filters:
+        matching = {path for path in set(paths) if fnmatchcase(path, each.filename_pattern)}
+        for index, path in enumerate(paths):
+            if path in matching and each.lineno in (None, table.frames[index].line):
+                marks[index] = max(marks[index], Mark.ANYWHERE if each.all_frames else Mark.INNERMOST)
+    return select_stacks(table.parents, table.frame_ids, bytes(marks), usage)

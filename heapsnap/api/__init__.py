@@ -1,0 +1,1 @@
+"""The tracer and the counters that work within the running interpreter."""

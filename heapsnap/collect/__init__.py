@@ -1,0 +1,1 @@
+"""Reads the state that recorded processes keep: state files in, a Profile out."""

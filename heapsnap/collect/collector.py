@@ -1,0 +1,290 @@
+"""Follows a run's state folder and makes profiles of it: for the supervisor, a live reader and `recover` alike."""
+
+from __future__ import annotations
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from heapsnap.collect import proc, process_tree, unrecordable
+from heapsnap.collect.archive import Archive, Entry, Omitted
+from heapsnap.collect.frames import FrameReader
+from heapsnap.collect.out_of_memory import KillCounter
+from heapsnap.collect.process_state import read_process
+from heapsnap.collect.process_tree import Image, Reaped
+from heapsnap.collect.series import Series
+from heapsnap.collect.sources import source_lines
+from heapsnap.collect.state_folder import ARCHIVE_FILE, Run, StateFolder, is_locked, pid_of_state
+from heapsnap.model import Profile
+from heapsnap.text import format_bytes, plural
+from heapsnap_ext.collect import state_file
+from heapsnap_ext.collect.state_file import DamagedStateError
+
+if TYPE_CHECKING:
+    from heapsnap_ext.collect.definitions import Definitions
+    from heapsnap_ext.collect.state_file import Header, StateCopy
+
+# Children keep fewer periodic snapshots when they are tiny, and when there are many.
+_TINY_BYTES, _MANY_PROCESSES, _STRIDE_AMONG_MANY = 1 << 20, 100, 10
+_NO_PERIODIC_SNAPSHOTS = 1 << 20
+# Past either limit on ended processes, the smallest go until a fifth of it is free.
+MOST_ENDED, MOST_ARCHIVE_BYTES, _KEPT_SHARE = 12_500, 320 << 20, 0.8
+_REST_PER_MEASURING = 30
+_SETTING_UP_S = 2
+_MOST_THREADS = 8
+_LOADING_INTERVAL_NS = 3_000_000_000
+_RSS_READINGS = 8  # with the start, the peak and the end, no more than the fewest snapshots that can be asked for
+
+
+@dataclass
+class _Followed:
+    known: Definitions
+    last_seen_ns: int = 0
+    loaded_ns: int = 0  # when its modules' symbols were last loaded
+    has_our_pid: bool = False  # it is in this PID namespace
+    rss: Series = field(default_factory=lambda: Series(_RSS_READINGS - 1))
+
+
+class Collector:
+    def __init__(self, folder: StateFolder, run: Run, oom_kills: KillCounter | None = None) -> None:
+        self._folder = folder
+        self._run = run
+        self._oom_kills = oom_kills or KillCounter()
+        self._frames = FrameReader(run.settings, min(len(os.sched_getaffinity(0)), _MOST_THREADS))
+        self._archive = Archive(folder.file(ARCHIVE_FILE))
+        self._followed: dict[str, _Followed] = {}
+        self._ended: dict[str, Image] = {}
+        self._damaged: set[str] = set()
+        self._unborn = 0  # processes that found no room, and whose files are gone
+        self._highest_peak_bytes = 0
+        self._next_measuring_ns = 0
+
+    def keep_up(self, is_over: Callable[[], bool]) -> None:
+        """The supervisor's chores: measurements, verdicts, and the symbols and ended processes that need not wait."""
+        self._oom_kills.look()
+        is_measuring, measuring_ns = time.monotonic_ns() >= self._next_measuring_ns, 0
+        for name in self._open_names():
+            if is_over():
+                return
+            with self._opened(name) as file:
+                if file is None:
+                    continue
+                if not (header := state_file.read_header(file)):
+                    self._sweep(name, file)
+                elif is_locked(file):
+                    measuring_ns += self._measure(name, file, header) if is_measuring else 0
+                    self._attend(name, file, header)
+                else:
+                    self._retire(name, file, header)
+        if is_measuring:
+            self._next_measuring_ns = time.monotonic_ns() + measuring_ns * _REST_PER_MEASURING
+        if len(self._ended) > MOST_ENDED or self._archive.size_bytes > MOST_ARCHIVE_BYTES:
+            self._omit_smallest()
+
+    def profile(self, reaped: Iterable[Reaped] = ()) -> Profile | None:
+        """The run as of now, or None if no process has recorded anything."""
+        reaped = list(reaped)
+        reaped_ns = {child.pid: child.clock_ns for child in reaped}
+        running, unborn = {}, self._unborn
+        for name in self._open_names():
+            with self._opened(name) as file:
+                if file is not None and (header := state_file.read_header(file)):
+                    # A reader of /proc may keep a dead process's lock for a moment.
+                    is_running = is_locked(file) and reaped_ns.get(header["pid"], 0) < header["start_ns"]
+                    if is_running:
+                        self._measure(name, file, header)
+                    followed = self._follow(name)
+                    seen_ns = time.monotonic_ns() if is_running else reaped_ns.get(header["pid"], 0)
+                    followed.last_seen_ns = max(followed.last_seen_ns, seen_ns)
+                    state = state_file.copy_state(file, is_running)
+                    followed.known.feed(state_file.read_definitions(file, followed.known.size_bytes))
+                    if is_running:
+                        running[name] = self._image(followed, state, is_running=True)
+                    else:
+                        self._finish(name, state)
+                elif file is not None:
+                    unborn += self._found_no_room(name, file)
+        self._read_archive()  # after the files, as the supervisor may have moved one there meanwhile
+        self._oom_kills.look()
+        images = [*(running | self._ended).values()]
+        return self._assemble(images, reaped, unborn) if images else None
+
+    def _read_archive(self) -> None:
+        omitted = self._archive.omitted
+        for entry in self._archive.new_entries():
+            if entry.name not in self._ended:
+                self._followed[entry.name] = _Followed(self._frames.new_definitions(), entry.last_seen_ns)
+                with self._minding_damage(entry.name):
+                    self._followed[entry.name].known.feed(entry.definitions)
+                    self._finish(entry.name, entry.state)
+        if self._archive.omitted != omitted:
+            kept = {*self._archive.sizes_bytes, *self._folder.state_names()}
+            self._ended = {name: image for name, image in self._ended.items() if name in kept}
+            self._followed = {name: followed for name, followed in self._followed.items() if name in kept}
+
+    def _assemble(self, images: list[Image], reaped: list[Reaped], unborn: int) -> Profile:
+        run, stacks = self._run, self._frames.builder.table
+        processes = process_tree.link(images, reaped, self._oom_kills.windows, run.host, run.rank)
+        notes = [*processes[0].notes, *self._frames.symbolizer.notes, *self._notes_on_missing_processes(unborn)]
+        processes[0] = replace(processes[0], start_ns=0, notes=tuple(notes))
+        return Profile(
+            stacks=stacks,
+            processes=tuple(processes),
+            time_unit="B" if run.settings.time_unit == "B" else "ms",  # only the supervisor counts instructions
+            options=run.options,
+            directory=run.directory,
+            started_unix_ns=run.started_unix_ns,
+            pages_as_heap=run.settings.pages_as_heap,
+            sample_bytes=run.settings.sample_bytes,
+            sources=source_lines(stacks.frames, run.directory),
+        )
+
+    def _notes_on_missing_processes(self, unborn: int) -> Iterator[str]:
+        yield from unrecordable.notes(self._folder.noted_obstacles())
+        if unborn:
+            yield f"The profile lacks {plural(unborn, 'process')} that found no room for heapsnap's state."
+        if self._damaged:
+            yield f"The profile lacks {plural(len(self._damaged), 'process')} whose state was overwritten."
+        if (omitted := self._archive.omitted).processes:
+            yield (
+                f"To keep its size bounded, the profile lacks the {plural(omitted.processes, 'process')} "
+                f"with the lowest peaks, none above {format_bytes(omitted.highest_peak_bytes)}."
+            )
+
+    def _open_names(self) -> list[str]:
+        return [name for name in self._folder.state_names() if name not in self._ended and name not in self._damaged]
+
+    @contextmanager
+    def _minding_damage(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (DamagedStateError, UnicodeDecodeError):
+            self._damaged.add(name)
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[int | None]:
+        try:
+            file = self._folder.open_state(name)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ELOOP, errno.EISDIR, errno.ENXIO, errno.EACCES):
+                raise
+            yield None
+            return
+        try:
+            with self._minding_damage(name):
+                yield file
+        finally:
+            os.close(file)
+
+    def _follow(self, name: str) -> _Followed:
+        if name not in self._followed:
+            self._followed[name] = _Followed(self._frames.new_definitions())
+        return self._followed[name]
+
+    def _measure(self, name: str, file: int, header: Header) -> int:
+        """What a process that is killed cannot note for itself. Returns the nanoseconds taken."""
+        start_ns, followed, pid = time.thread_time_ns(), self._follow(name), header["pid"]
+        followed.has_our_pid = followed.has_our_pid or proc.maps_file(pid, name)
+        if followed.has_our_pid and not header["ending"]:
+            self._oom_kills.include(pid)
+            rss_bytes, peak_rss_bytes = proc.rss_and_peak_bytes(pid)
+            if rss_bytes and is_locked(file):  # the figures are not those of a later image
+                followed.rss.add(time.monotonic_ns() - self._run.started_ns, rss_bytes)
+                state_file.raise_peak_rss(file, peak_rss_bytes)
+            if header["range_count"] and not self._run.settings.pages_as_heap:
+                with suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+                    state_file.measure_mapped(file, pagemap.fileno())
+        return time.thread_time_ns() - start_ns
+
+    def _attend(self, name: str, file: int, header: Header) -> None:
+        followed = self._follow(name)
+        followed.last_seen_ns = time.monotonic_ns()
+        followed.known.feed(state_file.read_definitions(file, followed.known.size_bytes))
+        if 0 < header["question"] < len(followed.known.frames):
+            state_file.answer(file, header["question"], self._frames.verdict(followed.known, header["question"]))
+        elif followed.last_seen_ns > max(followed.loaded_ns, header["start_ns"]) + _LOADING_INTERVAL_NS:
+            followed.loaded_ns = followed.last_seen_ns
+            self._frames.load_symbols(followed.known)
+
+    def _found_no_room(self, name: str, file: int) -> bool:
+        """An empty file may also be one that is being set up this moment."""
+        status = os.fstat(file)
+        is_settled = time.time() - status.st_mtime > _SETTING_UP_S or not os.path.exists(f"/proc/{pid_of_state(name)}")
+        return not status.st_size and is_settled and not is_locked(file)
+
+    def _sweep(self, name: str, file: int) -> None:
+        is_old = time.time() - os.fstat(file).st_mtime > _SETTING_UP_S
+        if is_old and not is_locked(file) and not state_file.read_header(file):
+            self._unborn += not os.fstat(file).st_size
+            self._unlink(name)
+
+    def _unlink(self, name: str) -> None:
+        with suppress(OSError):
+            os.unlink(self._folder.file(name))
+
+    def _retire(self, name: str, file: int, header: Header) -> None:
+        if header["pid"] == self._run.root_pid and header["ending"] != state_file.EXECED:
+            return  # the supervisor is about to learn when and how it ended
+        followed = self._follow(name)
+        state, definitions = state_file.copy_state(file, False), state_file.read_definitions(file, 0)
+        if self._archive.append(Entry(name, followed.last_seen_ns, definitions, state)):
+            self._unlink(name)
+        followed.known.feed(definitions[followed.known.size_bytes :])
+        self._finish(name, state)
+
+    def _finish(self, name: str, state: StateCopy) -> None:
+        self._ended[name] = self._image(self._followed.pop(name), state, is_running=False)
+
+    def _omit_smallest(self) -> None:
+        peaks = {name: image.process.peak.total_bytes for name, image in self._ended.items()}
+        excess_count = len(peaks) - MOST_ENDED * _KEPT_SHARE
+        excess_bytes = self._archive.size_bytes - MOST_ARCHIVE_BYTES * _KEPT_SHARE
+        count, highest_peak_bytes = self._archive.omitted
+        names: set[str] = set()
+        first = min(self._ended, key=lambda name: self._ended[name].start_ns)  # the program, if it has called exec
+        for name in sorted(peaks, key=peaks.__getitem__):
+            if (len(names) < excess_count or excess_bytes > 0) and name != first:
+                names.add(name)
+                excess_bytes -= self._archive.sizes_bytes.get(name, 0)
+                highest_peak_bytes = max(highest_peak_bytes, peaks[name])
+        if names and self._archive.omit(names, Omitted(count + len(names), highest_peak_bytes)):
+            for name in names:
+                self._unlink(name)
+                del self._ended[name]
+
+    def _image(self, followed: _Followed, state: StateCopy, *, is_running: bool) -> Image:
+        header = state_file.header_of(state)
+
+        def stride_for(peak_bytes: int) -> int:
+            if header["pid"] == self._run.root_pid:
+                return 1
+            if peak_bytes < _TINY_BYTES:
+                return _NO_PERIODIC_SNAPSHOTS
+            is_minor = len(self._ended) > _MANY_PROCESSES and peak_bytes <= self._highest_peak_bytes
+            self._highest_peak_bytes = max(self._highest_peak_bytes, peak_bytes)
+            return _STRIDE_AMONG_MANY if is_minor else 1
+
+        process = read_process(
+            state,
+            followed.known,
+            self._frames.builder.table,
+            self._run.settings,
+            origin_ns=self._run.started_ns,
+            last_seen_ns=followed.last_seen_ns,
+            stride_for=stride_for,
+        )
+        if header["flags"] & state_file.OWN_MALLOC and not process.peak.total_bytes and self._run.settings.heap:
+            from heapsnap.collect.resident import with_resident_heap
+
+            by_wall_time = self._run.settings.time_unit != "B"
+            process = with_resident_heap(
+                process, followed.rss.readings, self._frames.builder, by_wall_time=by_wall_time
+            )
+        is_forked = bool(header["flags"] & state_file.FORKED)
+        reaped = [Reaped(*child) for child in followed.known.children]
+        last_seen_ns = self._run.started_ns + (process.end.elapsed_ns or 0)
+        return Image(process, header["start_ns"], last_seen_ns, header["parent_pid"], is_forked, is_running, reaped)

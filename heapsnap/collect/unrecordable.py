@@ -1,0 +1,53 @@
+"""Says why a program cannot load the core."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from heapsnap_ext.collect import preload_checks as checks
+
+_MOST_NOTES = 3  # for one obstacle
+_CAUSES = {
+    checks.STATIC: "is statically linked",
+    checks.SETUID: "is setuid",
+    checks.SETGID: "is setgid",
+    checks.CAPABILITIES: "has file capabilities",
+    checks.PROCESSOR: "is built for 32 bits or another kind of processor",
+    checks.C_LIBRARY: "is built for a C library other than glibc",
+    checks.SANITIZER: "runs under a sanitizer, which has its own heap",
+    checks.OUT_OF_REACH: "runs as a user who cannot read heapsnap's library",
+}
+_NOTES = {
+    checks.NO_FILES: "A process of {} could not make a file for heapsnap's state, so it is not in this profile.",
+    checks.SECCOMP: "{} ran under seccomp rules that forbid recording, so it is not in this profile from then on.",
+}
+
+
+def find_program(name: str) -> str | None:
+    """As execvp would."""
+    paths = [name] if "/" in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
+    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
+
+
+def obstacle_of(name: str) -> int:
+    return checks.of_program(os.fsencode(find_program(name) or ""), os.environb.get(b"LD_PRELOAD", b""))
+
+
+def warning(obstacle: int, name: str) -> str:
+    """About the program that the user named."""
+    rest = ", only that of programs it starts" if obstacle == checks.STATIC else ""
+    return f"{name!r} {_CAUSES[obstacle]}, so heapsnap cannot see its memory{rest}."
+
+
+def notes(noted: Iterable[tuple[int, str]]) -> Iterator[str]:
+    """For a profile, from obstacles and the programs that met them."""
+    by_obstacle: dict[int, list[str]] = {}
+    for obstacle, name in noted:
+        by_obstacle.setdefault(obstacle, []).append(name)
+    for obstacle, names in by_obstacle.items():
+        for name in names[:_MOST_NOTES]:
+            if obstacle in _NOTES:
+                yield _NOTES[obstacle].format(name)
+            elif obstacle in _CAUSES:
+                yield f"{name} {_CAUSES[obstacle]}, so its memory is not in this profile."

@@ -1,1 +1,0 @@
-"""Makes profiles from running programs."""

@@ -1,0 +1,1 @@
+"""Reads the core's state for heapsnap.collect."""

@@ -1,0 +1,18 @@
+LIBRARY_NAME: str
+NOTE_PREFIX: str
+# The obstacles of core/hosts/preloaded/programs.h; 0 is none.
+STATIC: int
+SETUID: int
+SETGID: int
+CAPABILITIES: int
+PROCESSOR: int
+C_LIBRARY: int
+SANITIZER: int
+OUT_OF_REACH: int
+NO_FILES: int
+SECCOMP: int
+
+def of_program(path: bytes, preloads: bytes) -> int: ...
+def forbids_preloading(obstacle: int) -> bool: ...
+def admit_other_users(folder: bytes) -> None:
+    """Only if this process is root's."""

@@ -1,0 +1,44 @@
+# distutils: sources = heapsnap_ext/core/hosts/preloaded/programs.c heapsnap_ext/core/hosts/preloaded/folder.c
+"""Gives the supervisor the code with which the core prepares the programs that a traced process starts."""
+
+from libc.string cimport strncpy
+
+
+cdef extern from "hosts/preloaded/folder.h":
+    """
+    #include <errno.h>
+    #include <unistd.h>
+
+    long system_call(long number, long a, long b, long c, long d, long e, long f) {
+        long result = syscall(number, a, b, c, d, e, f);
+        return result == -1 ? -errno : result;
+    }
+    """
+    enum:
+        OBSTACLE_STATIC, OBSTACLE_SETUID, OBSTACLE_SETGID, OBSTACLE_CAPABILITIES, OBSTACLE_PROCESSOR
+        OBSTACLE_C_LIBRARY, OBSTACLE_SANITIZER, OBSTACLE_OUT_OF_REACH, OBSTACLE_NO_FILES
+        OBSTACLE_SECCOMP, STATE_FOLDER_BYTES
+    const char *library_name "LIBRARY_NAME"
+    const char *note_prefix "NOTE_PREFIX"
+    char state_folder[STATE_FOLDER_BYTES]
+    int obstacle_of_program(const char *path, const char *preloads)
+    bint is_forbidding "forbids_preloading"(int obstacle)
+    void folder_admit_other_users()
+
+LIBRARY_NAME, NOTE_PREFIX = library_name.decode(), note_prefix.decode()
+STATIC, SETUID, SETGID, CAPABILITIES = OBSTACLE_STATIC, OBSTACLE_SETUID, OBSTACLE_SETGID, OBSTACLE_CAPABILITIES
+PROCESSOR, C_LIBRARY, SANITIZER = OBSTACLE_PROCESSOR, OBSTACLE_C_LIBRARY, OBSTACLE_SANITIZER
+OUT_OF_REACH, NO_FILES, SECCOMP = OBSTACLE_OUT_OF_REACH, OBSTACLE_NO_FILES, OBSTACLE_SECCOMP
+
+
+def of_program(bytes path, bytes preloads):
+    return obstacle_of_program(path, preloads)
+
+
+def forbids_preloading(int obstacle):
+    return is_forbidding(obstacle)
+
+
+def admit_other_users(bytes folder):
+    strncpy(state_folder, folder, STATE_FOLDER_BYTES - 1)
+    folder_admit_other_users()

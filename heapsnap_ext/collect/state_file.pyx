@@ -1,0 +1,259 @@
+"""Reads a process's state file, also while the process writes it, and writes the few words that are not the core's."""
+
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+from posix.unistd cimport pread
+
+from heapsnap_ext.collect cimport state as hs
+
+import os
+import time
+
+
+cdef extern from "state/residency.h" nogil:
+    enum:
+        WINDOW_PAGES
+    ctypedef uint64_t page_counter(void *context, uint64_t start, uint64_t page_count) noexcept nogil
+    void measure_sites(
+        hs.hs_site *sites, size_t site_count, const hs.hs_range *ranges, size_t range_count, uint64_t page_bytes,
+        page_counter *count_pages, void *context,
+    )
+
+STATE_VARIABLE = hs.HS_STATE_VARIABLE.decode()
+CONFIG_FILE = hs.HS_CONFIG_FILE.decode()
+MAGIC = hs.HS_MAGIC
+MOST_STACKS = (1 << hs.HS_STACK_BITS) // 8 * 7  # the rest is for stacks that are cut shorter
+MOST_SKIP_BYTES = hs.HS_SKIP_BYTES - 1
+EXITED, EXECED = hs.HS_EXITED, hs.HS_EXECED
+STOP_NO_ROOM, STOP_STUCK = hs.HS_STOP_NO_ROOM, hs.HS_STOP_STUCK
+COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_VERDICT_COUNT, hs.HS_VERDICT_LOOK_AT_CALLER, hs.HS_VERDICT_IGNORE
+OWN_MALLOC, UNKNOWN_PYTHON, TOO_MANY_STACKS = hs.HS_OWN_MALLOC, hs.HS_UNKNOWN_PYTHON, hs.HS_TOO_MANY_STACKS
+UNANSWERED, FORKED, OPEN_FREE_LISTS = hs.HS_UNANSWERED, hs.HS_FORKED, hs.HS_OPEN_FREE_LISTS
+TRACEMALLOC, TRACES_CLEARED, LOST_CHILDREN = hs.HS_TRACEMALLOC, hs.HS_TRACES_CLEARED, hs.HS_LOST_CHILDREN
+
+cdef int64_t LEASE_NS = 500_000_000, PATIENCE_NS = 200_000_000
+
+
+class DamagedStateError(Exception):
+    """The file is not as the core leaves it; the program may have written over it."""
+
+
+def encode_config(
+    *, sample_bytes, depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes, supervisor_pid, root_pid,
+    by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc,
+    cycles_are_synchronised, bytes skip_patterns,
+):
+    cdef hs.hs_config config
+    memset(&config, 0, sizeof(config))
+    config.magic, config.sample_bytes, config.depth = hs.HS_MAGIC, sample_bytes, depth
+    config.max_snapshots, config.max_stacks = max_snapshots, max_stacks
+    config.heap_admin_bytes, config.alignment_bytes = heap_admin_bytes, alignment_bytes
+    config.supervisor_pid, config.root_pid = supervisor_pid, root_pid
+    config.by_wall_time, config.heap, config.stacks, config.pages_as_heap = by_wall_time, heap, stacks, pages_as_heap
+    config.native, config.trace_children, config.asks_verdicts = native, trace_children, asks_verdicts
+    config.beside_tracemalloc, config.cycles_are_synchronised = beside_tracemalloc, cycles_are_synchronised
+    memcpy(config.skip_patterns, <char *>skip_patterns, min(len(skip_patterns), MOST_SKIP_BYTES))
+    return (<char *>&config)[: sizeof(config)]
+
+
+def read_header(int file):
+    cdef hs.hs_header header
+    return describe(&header) if fetch_header(file, &header) else None
+
+
+cdef dict describe(const hs.hs_header *header):
+    return {
+        "pid": header.pid,
+        "parent_pid": header.parent_pid,
+        "flags": header.flags,
+        "ending": header.ending,
+        "exit_status": header.exit_status,
+        "stop_reason": header.stop_reason,
+        "lost_blocks": header.lost_blocks,
+        "start_ns": header.ledger.start_ns,
+        "stop_ns": header.stop_ns,
+        "end_ns": header.end_ns,
+        "peak_rss_bytes": header.peak_rss_bytes,
+        "range_count": header.range_count,
+        "question": 0 if header.answer >> hs.HS_VERDICT_BITS == header.question else header.question,
+    }
+
+
+cdef bint fetch_header(int file, hs.hs_header *header) noexcept:
+    return pread(file, header, sizeof(header[0]), 0) == sizeof(header[0]) and header.magic == hs.HS_MAGIC
+
+
+cdef bytearray read_region(int file, const hs.hs_header *header, int region, uint64_t start, uint64_t size_bytes):
+    cdef uint64_t offset = header.region_offsets[region] + start, done = 0
+    if size_bytes >> 36 or offset + size_bytes > header.region_offsets[region + 1]:
+        raise DamagedStateError
+    cdef bytearray data = PyByteArray_FromStringAndSize(NULL, size_bytes)
+    cdef char *target = PyByteArray_AS_STRING(data)
+    cdef Py_ssize_t count
+    while done < size_bytes:
+        with nogil:
+            count = pread(file, target + done, size_bytes - done, offset + done)
+        if count <= 0:
+            raise DamagedStateError
+        done += count
+    return data
+
+
+def read_definitions(int file, uint64_t start_bytes):
+    cdef hs.hs_header header
+    if not fetch_header(file, &header):
+        raise DamagedStateError
+    return read_region(file, &header, hs.HS_DEFINITIONS, start_bytes, 4 * header.definition_words - start_bytes)
+
+
+cdef list read_rings(int file, const hs.hs_header *header):
+    return [
+        read_region(file, header, hs.HS_RINGS, index * header.ring_stride_bytes, sizeof(hs.hs_ring))
+        for index in range(header.ring_count)
+    ]
+
+
+cdef uint64_t latest_stamp(list rings):
+    cdef hs.hs_ring ring
+    cdef uint64_t stamp = 0
+    for data in rings:
+        memcpy(&ring, PyByteArray_AS_STRING(data), sizeof(ring))
+        if ring.head != ring.tail:
+            stamp = max(stamp, ring.events[(ring.head - 1) % hs.HS_RING_EVENTS].stamp)
+    return stamp
+
+
+cdef bytearray read_counters(int file, const hs.hs_header *header):
+    if header.stack_count > 1 << hs.HS_STACK_BITS:
+        raise DamagedStateError
+    # The stacks that filled the region have no counters yet.
+    cdef uint64_t size_bytes = header.stack_count * sizeof(hs.hs_counter)
+    cdef uint64_t room_bytes = header.region_offsets[hs.HS_COUNTERS + 1] - header.region_offsets[<int>hs.HS_COUNTERS]
+    counters = read_region(file, header, hs.HS_COUNTERS, 0, min(size_bytes, room_bytes))
+    counters += bytes(size_bytes - len(counters))
+    return counters
+
+
+cdef tuple read_parts(int file, hs.hs_header *header, bint is_running):
+    cdef hs.hs_header later = header[0]
+    cdef uint64_t last_stamp = <uint64_t>-1
+    rings = read_rings(file, header)
+    if is_running:
+        # Threads go on publishing. What happened before an event of the first reading is all in the second.
+        last_stamp = latest_stamp(rings)
+        rings = read_rings(file, header)
+        fetch_header(file, &later)
+        header.stack_count = later.stack_count
+    return (
+        (<char *>header)[: sizeof(hs.hs_header)],
+        read_counters(file, header),
+        read_region(file, header, hs.HS_HISTORY, 0, header.ledger.history_count * sizeof(hs.hs_history_entry)),
+        read_region(file, header, hs.HS_SNAPSHOTS, 0, header.ledger.snapshot_count * sizeof(hs.hs_snapshot)),
+        read_region(file, header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site)),
+        rings,
+        last_stamp,
+    )
+
+
+cdef write_field(int file, const hs.hs_header *header, const void *field, size_t size_bytes):
+    os.pwrite(file, (<const char *>field)[:size_bytes], <const char *>field - <const char *>header)
+
+
+cdef hold_until(int file, int64_t clock_ns):
+    cdef hs.hs_header header
+    header.hold_until_ns = clock_ns
+    write_field(file, &header, &header.hold_until_ns, sizeof(clock_ns))
+
+
+def copy_state(int file, bint is_running):
+    cdef hs.hs_header header, after
+    cdef int64_t start_ns = time.monotonic_ns(), lease_ns = LEASE_NS
+    try:
+        while True:
+            if is_running:
+                hold_until(file, time.monotonic_ns() + lease_ns)
+            if not fetch_header(file, &header):
+                raise DamagedStateError
+            # A batch that does not end belongs to a process that is stopped, which reads like a dead one.
+            if is_running and header.batch_sequence % 2 and time.monotonic_ns() - start_ns < PATIENCE_NS:
+                time.sleep(0.0001)
+                continue
+            parts = read_parts(file, &header, is_running)
+            if not is_running or (fetch_header(file, &after) and after.batch_sequence == header.batch_sequence):
+                return parts
+            lease_ns = max(lease_ns, 2 * (time.monotonic_ns() - start_ns))
+    finally:
+        if is_running:
+            hold_until(file, 0)
+
+
+def answer(int file, uint32_t frame, uint32_t verdict):
+    cdef hs.hs_header header
+    header.answer = frame << hs.HS_VERDICT_BITS | verdict
+    write_field(file, &header, &header.answer, sizeof(header.answer))
+
+
+def detach(int file):
+    cdef hs.hs_header header
+    if fetch_header(file, &header):
+        header.detached = True
+        write_field(file, &header, &header.detached, sizeof(header.detached))
+
+
+cdef struct Pagemap:
+    int file
+    uint64_t page_bytes
+    bint has_failed
+
+
+# Each page has a word, whose top bit says that it is present.
+cdef uint64_t count_present_pages(void *context, uint64_t start, uint64_t page_count) noexcept nogil:
+    cdef Pagemap *pagemap = <Pagemap *>context
+    cdef uint64_t words[WINDOW_PAGES]
+    cdef uint64_t page, count = 0
+    if pread(pagemap.file, words, 8 * page_count, start // pagemap.page_bytes * 8) != <Py_ssize_t>(8 * page_count):
+        pagemap.has_failed = True
+        return 0
+    for page in range(page_count):
+        count += words[page] >> 63
+    return count
+
+
+def measure_mapped(int file, int pagemap_file):
+    cdef hs.hs_header header
+    if not fetch_header(file, &header):
+        return
+    range_data = read_region(file, &header, hs.HS_RANGES, 0, header.range_count * sizeof(hs.hs_range))
+    site_data = read_region(file, &header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site))
+    cdef hs.hs_range *ranges = <hs.hs_range *>PyByteArray_AS_STRING(range_data)
+    cdef hs.hs_site *sites = <hs.hs_site *>PyByteArray_AS_STRING(site_data)
+    cdef Pagemap pagemap = Pagemap(pagemap_file, os.sysconf("SC_PAGE_SIZE"), False)
+    with nogil:
+        measure_sites(
+            sites, header.site_count, ranges, header.range_count, pagemap.page_bytes, count_present_pages, &pagemap
+        )
+    cdef hs.hs_site *site
+    cdef uint64_t index, offset
+    if pagemap.has_failed:
+        return
+    for index in range(header.site_count):
+        site = sites + index
+        if site.resident_bytes != site.seen_bytes:
+            site.seen_bytes, site.peak_seen_bytes = site.resident_bytes, max(site.peak_seen_bytes, site.resident_bytes)
+            offset = header.region_offsets[<int>hs.HS_SITES] + (<char *>&site.seen_bytes - <char *>sites)
+            os.pwrite(file, (<char *>&site.seen_bytes)[: 2 * sizeof(int64_t)], offset)
+
+
+def raise_peak_rss(int file, int64_t size_bytes):
+    cdef hs.hs_header header
+    if fetch_header(file, &header) and size_bytes > header.peak_rss_bytes:
+        header.peak_rss_bytes = size_bytes
+        write_field(file, &header, &header.peak_rss_bytes, sizeof(size_bytes))
+
+
+def header_of(tuple state):
+    cdef hs.hs_header header
+    cdef bytes data = state[0]
+    memcpy(&header, <char *>data, min(<size_t>len(data), sizeof(header)))
+    return describe(&header)

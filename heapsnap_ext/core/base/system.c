@@ -1,0 +1,92 @@
+// See system.h.
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+bool (*system_call_guard)(long number, const long arguments[6]);
+
+long system_call(long number, long a, long b, long c, long d, long e, long f) {
+    if (UNLIKELY(ACQUIRE(system_call_guard)) && !system_call_guard(number, (const long[]){a, b, c, d, e, f}))
+        return -EPERM;
+    int saved_errno = errno;
+    long result = syscall(number, a, b, c, d, e, f);
+    if (result == -1)
+        result = -errno;
+    errno = saved_errno;
+    return result;
+}
+
+int64_t clock_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+void sleep_ns(int64_t duration_ns) { SYSCALL(nanosleep, &((struct timespec){0, duration_ns})); }
+
+size_t page_bytes(void) { return getauxval(AT_PAGESZ); }
+
+size_t whole_pages(size_t size_bytes) { return (size_bytes + page_bytes() - 1) & -page_bytes(); }
+
+// The kernel copies the signal set in before it rejects the invalid first argument.
+bool is_readable(uintptr_t address) {
+    return address >= 8 && SYSCALL(rt_sigprocmask, -1, address & -8, NULL, 8) == -EINVAL;
+}
+
+size_t read_file(const char *path, void *buffer, size_t room) {
+    long file = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    long size_bytes = SYSCALL(read, file, buffer, room);
+    SYSCALL(close, file);
+    return size_bytes < 0 ? 0 : size_bytes;
+}
+
+char *append_number(char *text, uint64_t number) {
+    if (number >= 10)
+        text = append_number(text, number / 10);
+    *text++ = '0' + number % 10;
+    *text = 0;
+    return text;
+}
+
+uint64_t parse_number(const char **text, unsigned base) {
+    static const char digits[] = "0123456789abcdef";
+    uint64_t number = 0;
+    *text += strspn(*text, " \t");
+    for (const char *digit; (digit = memchr(digits, **text, base)); ++*text)
+        number = number * base + (digit - digits);
+    return number;
+}
+
+int64_t current_rss_bytes(void) {
+    char line[64] = {0};
+    const char *field = line;
+    read_file("/proc/self/statm", line, sizeof line - 1);
+    parse_number(&field, 10);
+    return parse_number(&field, 10) * page_bytes();
+}
+
+static int64_t status_bytes(const char *status, const char *name) {
+    const char *field = strstr(status, name);
+    return field ? (field += strlen(name), parse_number(&field, 10) * 1024) : 0;
+}
+
+// getrusage would include what the process held before its exec.
+struct rss read_rss_and_peak(void) {
+    char status[1024] = {0};
+    read_file("/proc/self/status", status, sizeof status - 1);
+    return (struct rss){status_bytes(status, "VmRSS:"), status_bytes(status, "VmHWM:")};
+}
+
+uint64_t file_size_limit_bytes(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    SYSCALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    return limit.rlim_cur;
+}

@@ -1,0 +1,167 @@
+// See blocks.h.
+#include "heap/blocks.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/lock.h"
+#include "base/memory.h"
+#include "state/session.h"
+
+enum { HASHED_SIZE_BITS = 40, SAMPLE_BITS = 2, LEAF_BYTES = sizeof(uint32_t) << LEAF_BITS };
+
+unsigned malloc_granule_bits = GRANULE_BITS;
+PER_SESSION struct table shadow_leaves; // written under `lock`
+
+// The filter outlives sessions, as a sampling hook reads it without joining one.
+uint64_t hashed_filter[(1 << FILTER_BITS) / 64];
+static uint8_t filter_counts[1 << FILTER_BITS];
+static bool filter_is_used;
+
+static PER_SESSION struct lock lock;
+static PER_SESSION struct table hashed_blocks; // read and written under `lock`
+
+void blocks_clear_filter(void) {
+    if (filter_is_used) {
+        memset(hashed_filter, 0, sizeof hashed_filter);
+        memset(filter_counts, 0, sizeof filter_counts);
+    }
+    filter_is_used = false;
+}
+
+uint32_t *find_slot_and_remember(struct recent_leaf *recent, uint64_t tag, enum domain domain, uintptr_t address) {
+    uint32_t *leaf = (uint32_t *)table_find(&shadow_leaves, leaf_key(domain, address));
+    if (!leaf)
+        return NULL;
+    *recent = (struct recent_leaf){tag, leaf};
+    return slot_in(leaf, domain, address);
+}
+
+static uint32_t *make_slot(enum domain domain, uintptr_t address) {
+    uint32_t *slot = find_slot(domain, address);
+    if (slot || !lock_take(&lock))
+        return slot;
+    void *leaf = find_slot(domain, address) ? NULL : memory_map(LEAF_BYTES);
+    if (leaf) {
+        // A forked child starts empty, and its parent should not pay to copy on write.
+        SYSCALL(madvise, leaf, LEAF_BYTES, MADV_WIPEONFORK);
+        SYSCALL(madvise, leaf, LEAF_BYTES, MADV_NOHUGEPAGE); // most of a leaf may never be used
+        table_set(&shadow_leaves, leaf_key(domain, address), (uintptr_t)leaf);
+    }
+    lock_release(&lock);
+    return find_slot(domain, address);
+}
+
+static uintptr_t granule_bytes(enum domain domain) { return (uintptr_t)1 << granule_bits(domain); }
+
+static struct block take_shadowed(enum domain domain, uintptr_t address) {
+    uint32_t *slot = find_slot(domain, address), value = slot ? *slot : 0;
+    if (!value || (value & SIZE_MASK) == SLOT_CONTINUATION)
+        return (struct block){0};
+    struct block block = {.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+    *slot = 0;
+    if (block.size_bytes == SLOT_CONTINUED && (slot = find_slot(domain, address + granule_bytes(domain)))) {
+        block.size_bytes = *slot >> SIZE_BITS;
+        *slot = 0;
+    }
+    return block;
+}
+
+static struct block evict(enum domain domain, uintptr_t address, uint32_t *slot) {
+    uint32_t value = arch_load_for_writing(slot);
+    if (!value)
+        return (struct block){0};
+    return take_shadowed(domain, (value & SIZE_MASK) == SLOT_CONTINUATION ? address - granule_bytes(domain) : address);
+}
+
+static bool put_shadowed(enum domain domain, uintptr_t address, struct block block, struct block stale[MOST_STALE]) {
+    bool is_continued = block.size_bytes >= SLOT_CONTINUATION;
+    uintptr_t next_address = address + granule_bytes(domain);
+    uint32_t *slot = make_slot(domain, address), *next = is_continued ? make_slot(domain, next_address) : slot;
+    if (!slot || !next)
+        return false;
+    stale[0] = evict(domain, address, slot);
+    if (is_continued) {
+        stale[1] = evict(domain, next_address, next);
+        *next = block.size_bytes << SIZE_BITS | SLOT_CONTINUATION;
+    }
+    *slot = block.stack << SIZE_BITS | (is_continued ? SLOT_CONTINUED : block.size_bytes);
+    return true;
+}
+
+static uint64_t hashed_key(enum domain domain, uintptr_t address) { return address << 2 | domain; }
+
+// A count that reaches its highest value stays there.
+static void adjust_filter(uintptr_t address, int change) {
+    size_t index = filter_index(address);
+    uint64_t *word = &hashed_filter[index / 64], bit = 1ULL << index % 64;
+    filter_is_used = true;
+    if (filter_counts[index] != UINT8_MAX)
+        filter_counts[index] += change;
+    STORE(*word, filter_counts[index] ? *word | bit : *word & ~bit);
+}
+
+static struct block remove_hashed(enum domain domain, uintptr_t address) {
+    uint64_t value = table_remove(&hashed_blocks, hashed_key(domain, address));
+    if (value)
+        adjust_filter(address, -1);
+    return (struct block){.stack = value >> (HASHED_SIZE_BITS + SAMPLE_BITS),
+                          .samples = value >> HASHED_SIZE_BITS & ((1 << SAMPLE_BITS) - 1),
+                          .size_bytes = value & ((1ULL << HASHED_SIZE_BITS) - 1)};
+}
+
+static bool put_hashed(enum domain domain, uintptr_t address, struct block block, struct block *stale) {
+    if (block.size_bytes >> HASHED_SIZE_BITS || !lock_take(&lock))
+        return false;
+    *stale = remove_hashed(domain, address);
+    uint64_t value = ((uint64_t)block.stack << SAMPLE_BITS | block.samples) << HASHED_SIZE_BITS | block.size_bytes;
+    bool is_stored = table_set(&hashed_blocks, hashed_key(domain, address), value);
+    if (is_stored)
+        adjust_filter(address, 1);
+    lock_release(&lock);
+    return is_stored;
+}
+
+bool blocks_put(enum domain domain, uintptr_t address, struct block block, struct block stale[MOST_STALE]) {
+    stale[0] = stale[1] = (struct block){0};
+    // A shadow needs much address space at once, so under a limit the hash table may still have room.
+    bool is_sparse = block.size_bytes >= HASHED_FROM_BYTES || session.config.sample_bytes;
+    return (!is_sparse && put_shadowed(domain, address, block, stale)) || put_hashed(domain, address, block, stale);
+}
+
+struct block blocks_take_slowly(enum domain domain, uintptr_t address) {
+    struct block block = take_shadowed(domain, address);
+    if (block.stack || !may_be_hashed(address) || !lock_take(&lock))
+        return block;
+    block = remove_hashed(domain, address);
+    lock_release(&lock);
+    return block;
+}
+
+static uintptr_t find_shadowed_around(uintptr_t address) {
+    uintptr_t step = granule_bytes(DOMAIN_MALLOC), start = address & -step;
+    for (; address - start < HASHED_FROM_BYTES + step; start -= step) {
+        uint32_t *slot = find_slot(DOMAIN_MALLOC, start), value = slot ? LOAD(*slot) : 0,
+                 size_bytes = value & SIZE_MASK;
+        if (!value || size_bytes == SLOT_CONTINUATION)
+            continue;
+        if (size_bytes == SLOT_CONTINUED && (slot = find_slot(DOMAIN_MALLOC, start + step)))
+            size_bytes = LOAD(*slot) >> SIZE_BITS;
+        return address - start < size_bytes + step - 16 ? start : 0; // it may start late in its granule
+    }
+    return 0;
+}
+
+uintptr_t blocks_find_around(uintptr_t address) {
+    uintptr_t found = find_shadowed_around(address);
+    if (found || !lock_take(&lock))
+        return found;
+    const struct table_slot *slots = table_slots(hashed_blocks.slots_and_shift);
+    for (size_t index = 0; slots && !found && index <= table_mask(hashed_blocks.slots_and_shift); index++) {
+        uintptr_t start = slots[index].key >> 2, size_bytes = slots[index].value & ((1ULL << HASHED_SIZE_BITS) - 1);
+        if (slots[index].key == hashed_key(DOMAIN_MALLOC, start) && address - start < size_bytes)
+            found = start;
+    }
+    lock_release(&lock);
+    return found;
+}

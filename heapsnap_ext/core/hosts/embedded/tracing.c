@@ -1,0 +1,187 @@
+// See tracing.h.
+#include "hosts/embedded/tracing.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/memfd.h>
+#include <unistd.h>
+
+#include "cpython/interpreter.h"
+#include "heap/events.h"
+#include "heap/mappings.h"
+#include "hooks/allocator.h"
+#include "hosts/embedded/redirections.h"
+#include "hosts/start.h"
+#include "state/ledger.h"
+#include "state/store.h"
+
+int PyTraceMalloc_Untrack(unsigned domain, uintptr_t address);
+
+static const struct hs_config *wanted_config; // only while a session starts, so that a forked child records nothing
+static int state_file;
+static __thread int pause_depth __attribute__((tls_model("initial-exec")));
+
+int host_open_state(struct hs_config *config) {
+    if (!wanted_config)
+        return -1;
+    *config = *wanted_config;
+    return SYSCALL(fcntl, state_file, F_DUPFD_CLOEXEC, 0);
+}
+
+int tracing_new_file(void) { return SYSCALL(memfd_create, "heapsnap", MFD_CLOEXEC); }
+
+static bool start_session(const struct hs_config *config, int file, bool counts_only) {
+    wanted_config = config;
+    state_file = file;
+    session.counts_only = counts_only;
+    session.pauses = 0;
+    bool is_started = session_start();
+    wanted_config = NULL;
+    if (is_started) {
+        struct loaded_module module;
+        store.header->flags &= ~HS_FORKED;
+        if (loader_find((uintptr_t)allocator.malloc, &module) && !*module.name)
+            session_flag(HS_OWN_MALLOC);
+    }
+    return is_started;
+}
+
+// tracemalloc.stop() puts back the allocators that it found, which would drop any hook above them. So while it traces,
+// the hooks come and go beneath it. Its own hooks have what it found as their context.
+static void beneath_tracemalloc(void (*change_hooks)(void)) {
+    enum { FIRST_DOMAIN = 1, DOMAINS = 3, NOT_TRACING = -2 };
+    struct python_allocator tops[DOMAINS];
+    bool is_on_top = PyTraceMalloc_Untrack(UINT_MAX, 0) != NOT_TRACING;
+    for (int domain = FIRST_DOMAIN; domain < DOMAINS; domain++) {
+        python.get_allocator(domain, &tops[domain]);
+        is_on_top &= span_holds(python.span, (uintptr_t)tops[domain].malloc) &&
+                     span_holds(python.span, (uintptr_t)tops[domain].context);
+    }
+    for (int domain = FIRST_DOMAIN; is_on_top && domain < DOMAINS; domain++)
+        python.set_allocator(domain, tops[domain].context);
+    change_hooks();
+    for (int domain = FIRST_DOMAIN; is_on_top && domain < DOMAINS; domain++) {
+        python.get_allocator(domain, tops[domain].context);
+        python.set_allocator(domain, &tops[domain]);
+    }
+}
+
+enum tracing_outcome tracing_start(const struct hs_config *config, int file, bool counts_only) {
+    enum tracing_outcome outcome = TRACING_STARTED;
+    STORE(this_thread.busy, BUSY);
+    redirections_prepare();
+    if (!start_session(config, file, counts_only))
+        outcome = TRACING_NO_ROOM;
+    else if (python.is_unknown || !python.this_thread_state)
+        outcome = TRACING_UNKNOWN_PYTHON;
+    else if (!redirections_apply())
+        outcome = TRACING_NOT_PATCHED;
+    leave_core();
+    if (outcome != TRACING_STARTED) {
+        tracing_stop(false);
+        return outcome;
+    }
+    STORE(python_status.state, PYTHON_RUNNING);
+    beneath_tracemalloc(python_install_hooks);
+    return outcome;
+}
+
+void tracing_stop(bool is_forked) {
+    STORE(this_thread.busy, BUSY);
+    session_end();
+    if (!is_forked)
+        redirections_undo();
+    leave_core();
+    if (python_status.state != PYTHON_ABSENT)
+        beneath_tracemalloc(python_remove_hooks);
+}
+
+void tracing_stop_walking_stacks(void) {
+    session.counts_only = true;
+    session_pause(0);
+}
+
+// The hooks take the thread to be within an allocator, whose own blocks do not count.
+void tracing_pause_thread(int step) { this_thread.inside = (pause_depth += step) > 0; }
+
+static void add(struct hs_amount *sum, struct hs_amount more) {
+    *sum = (struct hs_amount){sum->size_bytes + more.size_bytes, sum->blocks + more.blocks};
+}
+
+static bool copy_range(int file, off_t offset, size_t size_bytes) {
+    long result = SYSCALL(lseek, file, offset, SEEK_SET);
+    for (off_t end = offset + size_bytes; !call_failed(result) && offset < end;)
+        result = SYSCALL(sendfile, file, state_file, &offset, end - offset) ?: -1;
+    return !call_failed(result);
+}
+
+// A reader that holds batches back, as one outside does, could wait for the GIL of a thread that waits for it.
+static bool copy_state(int file, uint32_t stack_count) {
+    struct hs_header header = *store.header;
+    header.stack_count = stack_count;
+    header.ring_count = 0; // what waits there came later
+    if (redirections_reach_other_core())
+        header.flags &= ~HS_OPEN_FREE_LISTS; // they cannot be found because that one has closed them
+    header.end_ns = header.ledger.readings.clock_ns;
+    header.end_rss_bytes = header.ledger.readings.rss_bytes;
+    const uint64_t *offsets = header.region_offsets;
+    return !SYSCALL(ftruncate, file, offsets[HS_REGION_COUNT]) &&
+           SYSCALL(write, file, &header, sizeof header) == sizeof header &&
+           copy_range(file, offsets[HS_COUNTERS], stack_count * sizeof(struct hs_counter)) &&
+           copy_range(file, offsets[HS_HISTORY], header.ledger.history_count * sizeof(struct hs_history_entry)) &&
+           copy_range(file, offsets[HS_SNAPSHOTS], header.ledger.snapshot_count * sizeof(struct hs_snapshot)) &&
+           copy_range(file, offsets[HS_SITES], header.site_count * sizeof(struct hs_site));
+}
+
+struct reading {
+    struct tracing_look *look;
+    const struct tracing_wishes *wishes;
+};
+
+// Under the ledger's lock, so it may not allocate.
+static void read_ledger(const struct ledger_view *view, uint32_t stack_count, void *argument) {
+    struct tracing_look *look = ((struct reading *)argument)->look;
+    const struct tracing_wishes *wishes = ((struct reading *)argument)->wishes;
+    const struct hs_ledger *ledger = view->ledger;
+    look->totals = ledger->totals;
+    look->peak = ledger->peak.totals;
+    look->readings = ledger->readings;
+    look->start_ns = ledger->start_ns;
+    look->is_copied = wishes->copy_file >= 0 && copy_state(wishes->copy_file, stack_count);
+    struct hs_amount live = {0}, allocated = {0};
+    size_t row = 0;
+    for (uint32_t stack = 0; stack < stack_count; stack++) {
+        const struct hs_counter *counter = &view->counters[stack];
+        add(&live, counter->live);
+        add(&allocated, counter->allocated);
+        if ((counter->live.blocks || counter->live.size_bytes) && row++ < wishes->row_limit) {
+            wishes->stacks[row - 1] = stack;
+            wishes->sizes[row - 1] = counter->live.size_bytes;
+            wishes->counts[row - 1] = counter->live.blocks;
+        }
+    }
+    look->live = live;
+    look->allocated = allocated;
+    look->row_count = row;
+}
+
+bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *wishes) {
+    if (!enter_core())
+        return false;
+    if (wishes->copy_file >= 0)
+        mappings_measure();
+    struct reading reading = {look, wishes};
+    bool has_looked = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &reading);
+    leave_core();
+    return has_looked;
+}
+
+uint32_t tracing_stack_count(void) { return store.header ? LOAD(store.header->stack_count) : 0; }
+
+bool tracing_reset_peak(void) {
+    if (!enter_core())
+        return false;
+    bool is_reset = events_reset_peak();
+    leave_core();
+    return is_reset;
+}

@@ -1,6 +1,0 @@
-// --stacks: notes how much of its stack a thread uses, whenever it allocates or frees.
-#pragma once
-
-#include "threads.h"
-
-void record_stack_use(struct thread *thread, uintptr_t sp);

@@ -1,0 +1,18 @@
+// Knows each return address's module, frame number and unwinding rule.
+#pragma once
+
+#include "base/table.h"
+#include "stacks/cfi.h"
+
+extern struct table rules_by_address; // written under the definitions' lock
+extern uint32_t module_generation;    // rises when a module is unloaded
+
+union rule learn_rule(uintptr_t return_address);
+
+HOT union rule rule_for(uintptr_t return_address) {
+    union rule rule = {.word = table_find(&rules_by_address, return_address)};
+    return LIKELY(rule.word) ? rule : learn_rule(return_address);
+}
+
+// Other code may come to stand at an unloaded module's addresses.
+void forget_unloaded_modules(void);

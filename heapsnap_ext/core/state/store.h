@@ -1,0 +1,36 @@
+// The state file's mappings. No descriptor stays open: the file is sparse at its full size, and mappings grow into it.
+#pragma once
+
+#include "base/system.h"
+#include "state/layout.h"
+
+struct region {
+    void *data; // moves as it grows, so use it under the lock that layout.h names for the region's count
+    size_t ready_bytes, mapped_bytes;
+};
+
+struct store {
+    struct hs_header *header;
+    struct region regions[HS_REGION_COUNT];
+};
+
+extern struct store store;
+
+// Maps an empty file and closes it.
+bool store_open(int file);
+void store_close(void);
+
+bool store_grow(enum hs_region region, size_t size_bytes);
+
+// Makes the region's first bytes safe to write. If there is no room, it stops the session.
+static inline bool store_reserve(enum hs_region region, size_t size_bytes) {
+    return LIKELY(size_bytes <= store.regions[region].ready_bytes) || store_grow(region, size_bytes);
+}
+
+// A ring never moves. Under the ledger's lock.
+struct hs_ring *store_add_ring(void);
+
+// Children do not inherit the mappings, except one forked by a signal handler that interrupted the core.
+// That one returns into the core, so it gets a private copy.
+void store_before_interrupting_fork(void);
+void store_after_interrupting_fork(bool in_child);
