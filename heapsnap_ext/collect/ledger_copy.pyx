@@ -18,6 +18,15 @@ from heapsnap_ext.collect.state_file import DamagedStateError
 cdef extern from "<stdlib.h>":
     void *aligned_alloc(size_t alignment, size_t size_bytes)
 
+cdef extern from "state/ledger.h":
+    const uint32_t LEDGER_PACED_LABEL
+
+cdef enum:
+    # A gap in the timeline is filled if it takes so long, such a part of the run, and has so many paced snapshots.
+    GAP_NS = 250_000_000
+    GAPS_PER_RUN = 8
+    GAP_SNAPSHOTS = 3
+
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
 cdef hs.hs_amount NOTHING = hs.hs_amount(0, 0)
 
@@ -168,12 +177,38 @@ cdef class LedgerCopy:
         cdef hs.hs_ledger *ledger = self.view.ledger
         cdef hs.hs_snapshot *snapshot
         cdef size_t index
-        kept = []
+        named, periodic = [], []
         for index in range(ledger.snapshot_count):
             snapshot = self.view.snapshots + index
             repeats = not ledger.by_wall_time and snapshot.totals.time in (ledger.peak.totals.time, ledger.totals.time)
-            if snapshot.label or (index % stride == stride - 1 and not repeats):
-                kept.append(index)
+            if not snapshot.label and not repeats:
+                periodic.append(index)
+            elif snapshot.label and snapshot.label != LEDGER_PACED_LABEL:
+                named.append(index)
+        paced = self.snapshots_in_gaps()
+        paced = paced[:: len(paced) // ((ledger.periodic_limit + 1) // 2) + 1]
+        if len(periodic) + len(paced) > ledger.periodic_limit:
+            periodic = periodic[1::2]
+        return sorted(named + sorted(periodic + paced)[stride - 1 :: stride])
+
+    cdef list snapshots_in_gaps(self):
+        """Only where byte time left much of the run out, so that other timelines are the same in every run."""
+        cdef hs.hs_ledger *ledger = self.view.ledger
+        cdef hs.hs_snapshot *snapshot
+        cdef int64_t clock_ns, since_ns = ledger.start_ns, time = 0
+        cdef int64_t gap_ns = max(<int64_t>GAP_NS, (ledger.readings.clock_ns - ledger.start_ns) // GAPS_PER_RUN)
+        cdef size_t index
+        kept, inside = [], []
+        for index in range(ledger.snapshot_count + 1):
+            snapshot = self.view.snapshots + index if index < ledger.snapshot_count else NULL
+            if not snapshot or not snapshot.label:
+                clock_ns = snapshot.readings.clock_ns if snapshot else ledger.readings.clock_ns
+                if clock_ns - since_ns >= gap_ns and len(inside) >= GAP_SNAPSHOTS:
+                    kept += inside
+                inside, since_ns = [], clock_ns
+            elif snapshot.label == LEDGER_PACED_LABEL and time < snapshot.totals.time < ledger.totals.time:
+                inside.append(index)
+            time = snapshot.totals.time if snapshot else time
         return kept
 
     # It goes back from the end, undoing the history in the counters themselves.

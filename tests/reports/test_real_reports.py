@@ -72,3 +72,9 @@ def test_a_spawned_worker_is_not_blamed_on_the_line_that_started_it(tmp_path):
     report = report_of(tmp_path, sys.executable, "pool.py")
     assert "<multiprocessing.spawn>" in report
     assert "<string>" not in heapsnap("top", "--by=allocated", "--limit=3", cwd=tmp_path).stdout
+
+
+def test_a_slow_leak_is_found_where_byte_time_has_no_snapshots(tmp_path):
+    program = compile_program(PROGRAMS / "leak_after_churn.c", tmp_path / "leak_after_churn")
+    (leak,) = section(report_of(tmp_path, program), "Still growing")
+    assert "leak_after_churn.c:11" in leak

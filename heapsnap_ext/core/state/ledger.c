@@ -7,6 +7,7 @@
 
 enum { NS_PER_MS = 1000000, RING_INDEX_BITS = 20, PREFETCH_DISTANCE = 8, CACHED_COUNTERS = 2048 };
 enum { FIXED_SNAPSHOTS = 3 }; // the start, the peak and the end
+enum { SHORTEST_PACE_BITS = 26, PACES_PER_RUN_BITS = 4 }; // 67 ms, and 16 to 32 of them in a run
 
 void ledger_init(struct hs_ledger *ledger, const struct hs_config *config, int64_t start_ns) {
     ledger->by_wall_time = config->by_wall_time;
@@ -91,13 +92,9 @@ static void merge_segments(const struct ledger_view *view) {
     ledger->history_count = kept;
 }
 
-// Doubles the interval until `time` is within the limit, and keeps the first snapshot of each interval.
-static void widen_interval(const struct ledger_view *view, int64_t time) {
+// Keeps the first snapshot of each interval, and those that have a label.
+static void thin_snapshots(const struct ledger_view *view) {
     struct hs_ledger *ledger = view->ledger;
-    if (time / ledger->interval <= ledger->periodic_limit)
-        return;
-    while (time / ledger->interval > ledger->periodic_limit)
-        ledger->interval *= 2;
     uint32_t kept = 0;
     int64_t last_slot = 0;
     for (uint32_t index = 0; index < ledger->snapshot_count; index++) {
@@ -113,6 +110,45 @@ static void widen_interval(const struct ledger_view *view, int64_t time) {
     ledger->next_snapshot_time = (last_slot + 1) * ledger->interval;
     IN_ORDER();
     merge_segments(view);
+}
+
+// Doubles the interval until `time` is within the limit.
+static void widen_interval(const struct ledger_view *view, int64_t time) {
+    struct hs_ledger *ledger = view->ledger;
+    if (time / ledger->interval <= ledger->periodic_limit)
+        return;
+    while (time / ledger->interval > ledger->periodic_limit)
+        ledger->interval *= 2;
+    thin_snapshots(view);
+}
+
+// A pace is a stretch of wall time that doubles as the run goes on. This is the logarithm of its nanoseconds.
+static int pace_bits(int64_t elapsed_ns) {
+    int bits = 63 - __builtin_clzll(elapsed_ns | 1) - PACES_PER_RUN_BITS;
+    return bits > SHORTEST_PACE_BITS ? bits : SHORTEST_PACE_BITS;
+}
+
+// Byte time gives no snapshots to a slow leak beside a burst of churn. So the last batch of each pace gets one too.
+static void take_paced_snapshot(const struct ledger_view *view, int64_t now_ns) {
+    struct hs_ledger *ledger = view->ledger;
+    int64_t before_ns = ledger->readings.clock_ns - ledger->start_ns, elapsed_ns = now_ns - ledger->start_ns;
+    int bits = pace_bits(elapsed_ns);
+    if (before_ns >> bits >= elapsed_ns >> bits)
+        return;
+    ledger_take_named_snapshot(view, LEDGER_PACED_LABEL);
+    if (bits == pace_bits(before_ns))
+        return;
+    int64_t later_pace = -1;
+    for (uint32_t index = ledger->snapshot_count; index--;) {
+        struct hs_snapshot *snapshot = &view->snapshots[index];
+        if (snapshot->label != LEDGER_PACED_LABEL)
+            continue;
+        int64_t pace = (snapshot->readings.clock_ns - ledger->start_ns) >> bits;
+        if (pace == later_pace)
+            snapshot->segment = 0;
+        later_pace = pace;
+    }
+    thin_snapshots(view);
 }
 
 __attribute__((noinline)) static void take_byte_time_snapshot(struct ledger_view own_view) {
@@ -141,6 +177,8 @@ static void take_wall_time_snapshots(const struct ledger_view *view, int64_t tim
 
 void ledger_set_readings(const struct ledger_view *view, struct hs_readings readings) {
     struct hs_ledger *ledger = view->ledger;
+    if (!ledger->by_wall_time)
+        take_paced_snapshot(view, readings.clock_ns);
     ledger->readings = readings;
     // Pages are touched after they are allocated, so the peak's RSS may rise for as long as the peak lasts.
     int64_t below_peak_bytes = ledger->peak_total_bytes - total_of(&ledger->totals);

@@ -8,6 +8,9 @@
 
 #include "state/layout.h"
 
+// Marks a snapshot that was taken by the clock on a timeline of bytes. The collector keeps those that fill a gap.
+#define LEDGER_PACED_LABEL UINT32_MAX
+
 // The caller provides room: a counter for every stack, a history entry for every event to be applied,
 // and `periodic_limit` more snapshots.
 struct ledger_view {
