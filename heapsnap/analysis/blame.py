@@ -23,7 +23,7 @@ from heapsnap_ext.analysis.attribution import (
 )
 from heapsnap_ext.model.call_tree import CallTreeBuilder
 
-GroupBy = Literal["line", "function", "file", "package", "stack"]
+GroupBy = Literal["line", "function", "file", "package", "stack", "thread", "pool", "type", "holder"]
 GROUPINGS: tuple[GroupBy, ...] = ("line", "function", "file", "package", "stack")
 RankBy = Literal["size", "blocks", "change"]
 
@@ -208,6 +208,6 @@ def _ranks(frames: list[Frame], by_kind: dict[CodeKind, int], focus: Sequence[st
 def _stack_groups(stacks: StackTable, in_focus: array[int]) -> array[int]:
     """One more than the first stack that reads the same: several calls on one line differ only in their addresses."""
     stand_ins = stacks.first_on_line()
-    if len(set(stand_ins)) == len(stand_ins):
+    if len(set(stand_ins)) == len(stand_ins) and not stacks.twins:
         return first_of_each(None, in_focus)
     return first_of_each(CallTreeBuilder().graft(stacks.parents, stacks.frame_ids, stand_ins.tolist()), in_focus)

@@ -22,6 +22,7 @@ def merge(named_profiles: Iterable[tuple[str, Profile]]) -> Profile:
     builder = StackTableBuilder()
     runs: list[Profile] = []
     sources: dict[tuple[str, int], str] = {}
+    build_ids: dict[str, str] = {}
     owners: dict[tuple[str, int, int], str] = {}
     first_name = ""
     for name, profile in named_profiles:
@@ -29,10 +30,11 @@ def merge(named_profiles: Iterable[tuple[str, Profile]]) -> Profile:
         if runs:
             _check_alike(runs[0], profile, f"{first_name!r} and {name!r}")
         _check_new(profile, name, owners)
-        moved = builder.add_table(profile.stacks)
+        moved = builder.add_table(profile.stacks, keep_labels=True)
         processes = tuple(regroup(process, builder.table, moved) for process in profile.processes)
         runs.append(replace(profile, stacks=builder.table, processes=processes, sources={}))
         sources.update(profile.sources)
+        build_ids.update(profile.build_ids)
     runs.sort(key=lambda run: (run.processes[0].rank is None, run.processes[0].rank, run.started_unix_ns))
     started_unix_ns = min((run.started_unix_ns for run in runs if run.started_unix_ns), default=0)
     joined: list[Process] = []
@@ -47,6 +49,8 @@ def merge(named_profiles: Iterable[tuple[str, Profile]]) -> Profile:
         started_unix_ns=started_unix_ns,
         sample_bytes=max(run.sample_bytes for run in runs),
         sources=sources,
+        build_ids=build_ids,
+        footprint=runs[0].footprint if len(runs) == 1 else None,
     )
 
 

@@ -10,7 +10,7 @@ from heapsnap.analysis.patterns import function_matcher
 from heapsnap.model.process import Process, sum_by_stack
 from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
-from heapsnap.model.stacks import StackTable
+from heapsnap.model.stacks import StackTable, StackTableBuilder
 from heapsnap_ext.model.call_tree import trim_innermost
 from heapsnap_ext.model.usage import Usage
 
@@ -22,7 +22,15 @@ def apply_alloc_fns(profile: Profile, patterns: Iterable[str]) -> Profile:
     if not any(unwanted):
         return profile
     moved = trim_innermost(stacks.parents, stacks.frame_ids, unwanted)
-    return replace(profile, processes=tuple(regroup(process, stacks, moved) for process in profile.processes))
+    if stacks.twins:  # a caller gets a twin of its own
+        builder = StackTableBuilder(stacks.labels_of(0))
+        plain = builder.add_table(stacks)
+        moved = array("I", map(plain.__getitem__, moved))
+        for twin in stacks.twins:
+            moved[twin] = builder.labelled(moved[twin], stacks.labels_of(twin))
+        stacks = builder.table
+    processes = tuple(regroup(process, stacks, moved) for process in profile.processes)
+    return replace(profile, stacks=stacks, processes=processes)
 
 
 def regroup(process: Process, stacks: StackTable, moved: array[int] | None, delay_ns: int = 0) -> Process:
@@ -51,7 +59,7 @@ def regroup(process: Process, stacks: StackTable, moved: array[int] | None, dela
         snapshots=tuple(copies.values()),
         peak=copies[process.peak],
         end=copies[process.end],
-        allocated=move(process.allocated),
+        measures={key: move(usage) for key, usage in process.measures.items()},
         mapped=sum_by_stack(site._replace(stack=new_stack(site.stack)) for site in process.mapped),
         failures=tuple(failure._replace(stack=new_stack(failure.stack)) for failure in process.failures),
     )

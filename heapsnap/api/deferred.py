@@ -49,5 +49,5 @@ class TableCopier:
     def copy(self) -> StackTable:
         growing = self._growing
         if self._latest is None or len(self._latest) != len(growing):
-            self._latest = StackTable(growing.frames[:], growing.parents[:], growing.frame_ids[:])
+            self._latest = growing.copy()
         return self._latest

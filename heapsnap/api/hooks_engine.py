@@ -142,11 +142,12 @@ class HooksEngine:
 
         from heapsnap.api.own_profile import own_profile
         from heapsnap.collect.process_state import read_process
+        from heapsnap.model.caveats import note
 
         reader, known, stacks = self._names.read()
         header = state_file.header_of(state)
         process = read_process(
             state, known, stacks, self._settings, origin_ns=header["start_ns"], last_seen_ns=header["stop_ns"]
         )
-        process = replace(process, notes=(*process.notes, *reader.symbolizer.notes))
+        process = replace(process, caveats=(*process.caveats, *map(note, reader.symbolizer.notes)))
         return own_profile(stacks, process, self._started_unix_ns)

@@ -15,6 +15,7 @@ from heapsnap.api.own_profile import own_profile
 from heapsnap.api.tracemalloc_traces import Places, PlaceTable
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Process, Profile, Snapshot, Usage
+from heapsnap.model.caveats import note
 
 # Own blocks are known by their stacks, so tracemalloc has to look deep enough to find heapsnap's frames.
 _LEAST_DEPTH = 64
@@ -113,7 +114,7 @@ class TracemallocEngine:
             peak=snapshots[peak.elapsed_ns],
             end=snapshots[end.elapsed_ns],
             peak_is_sampled=True,
-            notes=(_NOTE,),
+            caveats=(note(_NOTE),),
         )
         return own_profile(stacks, process, self._started_unix_ns)
 

@@ -19,8 +19,9 @@ from heapsnap.collect.process_tree import Image, Reaped
 from heapsnap.collect.series import Series
 from heapsnap.collect.sources import source_lines
 from heapsnap.collect.state_folder import ARCHIVE_FILE, Run, StateFolder, is_locked, pid_of_state
-from heapsnap.model import Profile
-from heapsnap.text import format_bytes, plural
+from heapsnap.model import Caveat, CaveatKind, Profile
+from heapsnap.model.caveats import note
+from heapsnap.text import format_bytes
 from heapsnap_ext.collect import state_file
 from heapsnap_ext.collect.state_file import DamagedStateError
 
@@ -129,8 +130,8 @@ class Collector:
     def _assemble(self, images: list[Image], reaped: list[Reaped], unborn: int) -> Profile:
         run, stacks = self._run, self._frames.builder.table
         processes = process_tree.link(images, reaped, self._oom_kills.windows, run.host, run.rank)
-        notes = [*processes[0].notes, *self._frames.symbolizer.notes, *self._notes_on_missing_processes(unborn)]
-        processes[0] = replace(processes[0], start_ns=0, notes=tuple(notes))
+        caveats = [*processes[0].caveats, *map(note, self._frames.symbolizer.notes), *self._missing_processes(unborn)]
+        processes[0] = replace(processes[0], start_ns=0, caveats=tuple(caveats))
         return Profile(
             stacks=stacks,
             processes=tuple(processes),
@@ -143,17 +144,14 @@ class Collector:
             sources=source_lines(stacks.frames, run.directory),
         )
 
-    def _notes_on_missing_processes(self, unborn: int) -> Iterator[str]:
-        yield from unrecordable.notes(self._folder.noted_obstacles())
+    def _missing_processes(self, unborn: int) -> Iterator[Caveat]:
+        yield from unrecordable.caveats(self._folder.noted_obstacles())
         if unborn:
-            yield f"The profile lacks {plural(unborn, 'process')} that found no room for heapsnap's state."
+            yield Caveat(CaveatKind.NO_ROOM_FOR_PROCESSES, amount=unborn)
         if self._damaged:
-            yield f"The profile lacks {plural(len(self._damaged), 'process')} whose state was overwritten."
+            yield Caveat(CaveatKind.DAMAGED_PROCESSES, amount=len(self._damaged))
         if (omitted := self._archive.omitted).processes:
-            yield (
-                f"To keep its size bounded, the profile lacks the {plural(omitted.processes, 'process')} "
-                f"with the lowest peaks, none above {format_bytes(omitted.highest_peak_bytes)}."
-            )
+            yield Caveat(CaveatKind.OMITTED_PROCESSES, "", omitted.processes, format_bytes(omitted.highest_peak_bytes))
 
     def _open_names(self) -> list[str]:
         return [name for name in self._folder.state_names() if name not in self._ended and name not in self._damaged]

@@ -7,9 +7,18 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from heapsnap.collect.settings import Settings
-from heapsnap.model import Ending, EndingKind, FailedAllocation, MappedSite, Process, Snapshot, StackTable
+from heapsnap.model import (
+    Caveat,
+    CaveatKind,
+    Ending,
+    EndingKind,
+    FailedAllocation,
+    MappedSite,
+    Process,
+    Snapshot,
+    StackTable,
+)
 from heapsnap.model.process import sum_by_stack
-from heapsnap.text import format_count, format_duration, plural
 from heapsnap_ext.collect import state_file
 from heapsnap_ext.collect.ledger_copy import LedgerCopy
 
@@ -23,31 +32,16 @@ _STOP_CAUSES = {
     ),
     state_file.STOP_STUCK: "a thread never came back from inside heapsnap",
 }
-_FLAG_NOTES = {
-    state_file.OWN_MALLOC: (
-        "{name} has its own malloc built in, so its blocks are not seen; --pages-as-heap=yes counts the pages it maps."
-    ),
-    state_file.UNKNOWN_PYTHON: (
-        "{name} is a version or build of Python that heapsnap cannot read, so it has native stacks; "
-        "--tracer=tracemalloc gives Python lines."
-    ),
-    state_file.TOO_MANY_STACKS: (
-        "{name} passed the limit of {limit} stacks; later ones are cut shorter, and totals are exact."
-    ),
-    state_file.UNANSWERED: "{name} got no answer about --ignore-fn in time, so some of those blocks are counted.",
-    state_file.OPEN_FREE_LISTS: (
-        "In {name}, an object that Python recycles is charged to the line that first allocated it."
-    ),
-    state_file.TRACEMALLOC: (
-        "The Python blocks of {name} come from periodic looks at tracemalloc, so the peak and byte time are sampled."
-    ),
-    state_file.TRACES_CLEARED: "{name} stopped or cleared tracemalloc, which then forgot the Python blocks so far.",
-    state_file.LOST_CHILDREN: (
-        "{name} lost its way to heapsnap's state, as by chroot or a mount over it, "
-        "so what it started afterwards is not in this profile."
-    ),
+_FLAG_CAVEATS = {
+    state_file.OWN_MALLOC: CaveatKind.OWN_MALLOC,
+    state_file.UNKNOWN_PYTHON: CaveatKind.UNKNOWN_PYTHON,
+    state_file.TOO_MANY_STACKS: CaveatKind.TOO_MANY_STACKS,
+    state_file.UNANSWERED: CaveatKind.UNANSWERED,
+    state_file.OPEN_FREE_LISTS: CaveatKind.OPEN_FREE_LISTS,
+    state_file.TRACEMALLOC: CaveatKind.TRACEMALLOC,
+    state_file.TRACES_CLEARED: CaveatKind.TRACES_CLEARED,
+    state_file.LOST_CHILDREN: CaveatKind.LOST_CHILDREN,
 }
-_TOO_OLD_NOTE = "{name} is older than Python 3.9, which --tracer=tracemalloc needs, so it has native stacks."
 
 
 def read_process(
@@ -93,11 +87,11 @@ def read_process(
         peak=snapshots[peak],
         end=snapshots[-1],
         peak_rss_bytes=max(header["peak_rss_bytes"], *(snapshot.rss_bytes for snapshot in snapshots)),
-        allocated=ledger.allocated(),
+        measures={"allocated": ledger.allocated()},
         mapped=() if settings.pages_as_heap else sum_by_stack(map(MappedSite._make, ledger.mapped())),
         failures=tuple(map(FailedAllocation._make, ledger.failures())),
         peak_is_sampled=bool(header["flags"] & state_file.TRACEMALLOC),
-        notes=tuple(_notes(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
+        caveats=tuple(_caveats(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
     )
 
 
@@ -107,16 +101,17 @@ def _own_ending(header: Header) -> Ending:
     return Ending(EndingKind.EXEC if header["ending"] == state_file.EXECED else EndingKind.UNKNOWN)
 
 
-def _notes(header: Header, known: Definitions, name: str, settings: Settings, origin_ns: int) -> Iterator[str]:
+def _caveats(header: Header, known: Definitions, name: str, settings: Settings, origin_ns: int) -> Iterator[Caveat]:
     if cause := _STOP_CAUSES.get(header["stop_reason"]):
-        yield f"The profile of {name} is incomplete from {format_duration(header['stop_ns'] - origin_ns)} on: {cause}."
+        yield Caveat(CaveatKind.STOPPED_EARLY, name, header["stop_ns"] - origin_ns, cause)
     if header["lost_blocks"]:
-        yield f"{name} had no memory left for heapsnap, so {plural(header['lost_blocks'], 'block')} went uncounted."
+        yield Caveat(CaveatKind.UNCOUNTED_BLOCKS, name, header["lost_blocks"])
     if known.cuts_coarsely:
-        yield f"{name} has so many stacks deeper than {settings.depth} frames that some keep three quarters of that."
+        yield Caveat(CaveatKind.COARSE_CUTS, name, settings.depth)
     flags = header["flags"]
     flags &= ~(state_file.OWN_MALLOC | state_file.UNKNOWN_PYTHON) if settings.pages_as_heap else -1
-    notes = _FLAG_NOTES | ({state_file.UNKNOWN_PYTHON: _TOO_OLD_NOTE} if settings.tracer == "tracemalloc" else {})
-    for flag, note in notes.items():
+    for flag, kind in _FLAG_CAVEATS.items():
         if flags & flag:
-            yield note.format(name=name, limit=format_count(settings.max_stacks))
+            is_too_old = kind is CaveatKind.UNKNOWN_PYTHON and settings.tracer == "tracemalloc"
+            amount = settings.max_stacks if kind is CaveatKind.TOO_MANY_STACKS else 0
+            yield Caveat(CaveatKind.OLD_PYTHON if is_too_old else kind, name, amount)

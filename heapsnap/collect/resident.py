@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from heapsnap.model import Frame, Process, Snapshot
+from heapsnap.model.caveats import note
 from heapsnap.model.frame import FrameKind
 from heapsnap.model.stacks import StackTableBuilder
 from heapsnap_ext.model.usage import Usage
@@ -47,5 +48,5 @@ def with_resident_heap(
         peak=snapshots[highest + 1],
         end=snapshots[-1],
         peak_is_sampled=True,
-        notes=(*process.notes, _NOTE),
+        caveats=(*process.caveats, note(_NOTE)),
     )

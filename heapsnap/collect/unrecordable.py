@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from heapsnap_ext.collect import preload_checks as checks
+
+if TYPE_CHECKING:
+    from heapsnap.model import Caveat
 
 _MOST_NOTES = 3  # for one obstacle
 _CAUSES = {
@@ -17,10 +21,6 @@ _CAUSES = {
     checks.C_LIBRARY: "is built for a C library other than glibc",
     checks.SANITIZER: "runs under a sanitizer, which has its own heap",
     checks.OUT_OF_REACH: "runs as a user who cannot read heapsnap's library",
-}
-_NOTES = {
-    checks.NO_FILES: "A process of {} could not make a file for heapsnap's state, so it is not in this profile.",
-    checks.SECCOMP: "{} ran under seccomp rules that forbid recording, so it is not in this profile from then on.",
 }
 
 
@@ -40,14 +40,17 @@ def warning(obstacle: int, name: str) -> str:
     return f"{name!r} {_CAUSES[obstacle]}, so heapsnap cannot see its memory{rest}."
 
 
-def notes(noted: Iterable[tuple[int, str]]) -> Iterator[str]:
+def caveats(noted: Iterable[tuple[int, str]]) -> Iterator[Caveat]:
     """For a profile, from obstacles and the programs that met them."""
+    from heapsnap.model import Caveat, CaveatKind
+
+    kinds = {checks.NO_FILES: CaveatKind.NO_STATE_FILE, checks.SECCOMP: CaveatKind.SECCOMP}
     by_obstacle: dict[int, list[str]] = {}
     for obstacle, name in noted:
         by_obstacle.setdefault(obstacle, []).append(name)
     for obstacle, names in by_obstacle.items():
         for name in names[:_MOST_NOTES]:
-            if obstacle in _NOTES:
-                yield _NOTES[obstacle].format(name)
+            if obstacle in kinds:
+                yield Caveat(kinds[obstacle], name)
             elif obstacle in _CAUSES:
-                yield f"{name} {_CAUSES[obstacle]}, so its memory is not in this profile."
+                yield Caveat(CaveatKind.UNRECORDABLE, name, detail=_CAUSES[obstacle])

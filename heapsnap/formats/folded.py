@@ -17,7 +17,7 @@ def write(snapshot: Snapshot, file: BinaryIO) -> None:
     parents, frame_ids = stacks.parents, stacks.frame_ids
     name_ids: dict[str, int] = {}
     new_frame_ids = [name_ids.setdefault(str(frame), len(name_ids)) for frame in stacks.frames]
-    if len(name_ids) < len(new_frame_ids):  # stacks that read the same share a line
+    if len(name_ids) < len(new_frame_ids) or stacks.twins:  # stacks that read the same share a line
         tree = CallTreeBuilder()
         usage = usage.regroup(tree.graft(parents, frame_ids, new_frame_ids))
         parents, frame_ids = tree.parents, tree.frame_ids

@@ -6,15 +6,19 @@ Reading checks every type and index, so no report can fail on a file that loads.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, starmap
 from operator import attrgetter
 from typing import Any, BinaryIO, get_args
 
 from heapsnap.errors import HeapsnapError
 from heapsnap.formats.files import Path, check_destination, replace_atomically
 from heapsnap.formats.hs_archive import DAMAGE, Archive, write_archive
+from heapsnap.formats.hs_checks import fields, list_of, records, require
+from heapsnap.formats.hs_footprint import decode_footprint, encode_footprint
 from heapsnap.model import (
+    Caveat,
+    CaveatKind,
     Ending,
     EndingKind,
     FailedAllocation,
@@ -48,10 +52,11 @@ _PROCESS_FIELDS = {
     "start_ns": int,
     "peak_rss_bytes": int,
     "peak_is_sampled": bool,
-    "notes": list,
+    "peak_unseen_bytes": int,
 }
 _ROW_COLUMNS = ("row-stacks.steps", "row-bytes.i64", "row-blocks.i64")
-_SNAPSHOT_WIDTH = 9  # time, elapsed_ns, heap, extra, stack, mapped and RSS bytes, base, rows
+_SNAPSHOT_WIDTH = 10  # time, elapsed_ns, heap, extra, stack, mapped and RSS bytes, base, rows, unseen bytes
+_ROWS_PLACE = 8
 _NONE = -1  # in place of a wall time, a base, or the rows of a tree
 
 
@@ -68,6 +73,9 @@ def write(profile: Profile, file: BinaryIO) -> None:
     texts, frames = pack_frames(profile.stacks.frames)
     document = {name: getattr(profile, name) for name in _PROFILE_FIELDS} | {
         "texts": texts,
+        "label_sets": profile.stacks.label_sets,
+        "build_ids": [*profile.build_ids.items()],
+        "footprint": profile.footprint and encode_footprint(profile.footprint),
         "sources": [[file, line, text] for (file, line), text in profile.sources.items()],
         "processes": [_encode_process(process, snapshots, usages) for process in profile.processes],
     }
@@ -75,6 +83,8 @@ def write(profile: Profile, file: BinaryIO) -> None:
         "frames.i64": [frames],
         "stack-parents.steps": [profile.stacks.parents],
         "stack-frames.u32": [profile.stacks.frame_ids],
+        "twin-stacks.steps": [array("I", profile.stacks.twins)],
+        "twin-labels.u32": [array("I", profile.stacks.twins.values())],
         "snapshots.i64": [snapshots],
         "row-stacks.steps": [usage.stacks for usage in usages],
         "row-bytes.i64": [usage.sizes for usage in usages],
@@ -102,10 +112,11 @@ def _encode_process(process: Process, table: array[int], usages: list[Usage]) ->
             snapshot.rss_bytes,
             numbers.get(snapshot.base, _NONE),
             _NONE if changes is None else len(changes),
+            snapshot.unseen_bytes,
         ]
         table.fromlist(row)
         numbers[snapshot] = number
-    usages.append(process.allocated)
+    usages += process.measures.values()
     return {name: getattr(process, name) for name in _PROCESS_FIELDS} | {
         "parent": process.parent,
         "rank": process.rank,
@@ -113,7 +124,8 @@ def _encode_process(process: Process, table: array[int], usages: list[Usage]) ->
         "snapshots": len(process.snapshots),
         "peak": numbers[process.peak],
         "labels": [[number, snapshot.label] for number, snapshot in enumerate(process.snapshots) if snapshot.label],
-        "allocated_rows": len(process.allocated),
+        "measures": [[key, len(usage)] for key, usage in process.measures.items()],
+        "caveats": [[each.kind.name, *each[1:], each.kind.hides.value, str(each)] for each in process.caveats],
         "mapped": process.mapped,
         "failures": process.failures,
     }
@@ -123,48 +135,68 @@ def read(data: bytes, name: str) -> Profile:
     try:
         archive = Archive(data, name)
         document = archive.document()
-        stacks = _decode_stacks(archive, document["texts"])
+        snapshots = archive.column("snapshots.i64")
+        if archive.version == 1:
+            from heapsnap.formats.hs_version_1 import upgrade_document, upgrade_snapshots
+
+            upgrade_document(document)
+            snapshots = upgrade_snapshots(snapshots)
+        stacks = _decode_stacks(archive, document["texts"], document["label_sets"])
         if deepest(stacks.parents, stacks.frame_ids, len(stacks.frames)) > MAX_DEPTH:
             raise HeapsnapError(f"{name!r} has a stack deeper than the {MAX_DEPTH:,} frames that heapsnap reads.")
-        _require(document["time_unit"] in get_args(TimeUnit))
-        sources = _records(document["sources"], str, int, str)
+        require(document["time_unit"] in get_args(TimeUnit))
+        sources = records(document["sources"], str, int, str)
         return Profile(
             stacks=stacks,
-            processes=tuple(_decode_processes(archive, document["processes"], stacks)),
+            processes=tuple(_decode_processes(archive, document["processes"], snapshots, stacks)),
+            build_ids=dict(records(document["build_ids"], str, str)),
+            footprint=None if document["footprint"] is None else decode_footprint(document["footprint"]),
             sources={(file, line): text for file, line, text in sources},
-            **_fields(document, _PROFILE_FIELDS),
+            **fields(document, _PROFILE_FIELDS),
         )
     except DAMAGE as error:
         raise HeapsnapError(f"{name!r} is damaged; copy it again or record a new profile.") from error
 
 
-def _decode_stacks(archive: Archive, texts: Any) -> StackTable:
-    frames = unpack_frames(_all(texts, str), archive.column("frames.i64"), Frame, list(FrameKind))
-    return StackTable(frames, archive.column("stack-parents.steps"), archive.column("stack-frames.u32"))
+def _decode_stacks(archive: Archive, texts: Any, label_sets: Any) -> StackTable:
+    frames = unpack_frames(list_of(texts, str), archive.column("frames.i64"), Frame, list(FrameKind))
+    stacks = StackTable(frames, archive.column("stack-parents.steps"), archive.column("stack-frames.u32"))
+    stacks.label_sets = [tuple(map(tuple, records(labels, str, str))) for labels in list_of(label_sets, list)]
+    require(bool(stacks.label_sets))
+    if len(stacks.label_sets) > 1:
+        twins, label_set_ids = archive.column("twin-stacks.steps"), archive.column("twin-labels.u32")
+        require(max(twins, default=0) < len(stacks) and max(label_set_ids, default=0) < len(stacks.label_sets))
+        stacks.twins = dict(zip(twins, label_set_ids, strict=True))
+    return stacks
 
 
-def _decode_processes(archive: Archive, entries: Any, stacks: StackTable) -> Iterator[Process]:
-    table = archive.column("snapshots.i64")
-    counts = _all([entry["snapshots"] for entry in entries], int)
-    _require(min(counts) > 0 and sum(counts) * _SNAPSHOT_WIDTH == len(table))
-    row_counts = iter(table[_SNAPSHOT_WIDTH - 1 :: _SNAPSHOT_WIDTH])
+def _decode_caveat(kind: str, subject: str, amount: int, detail: str, hides: int, sentence: str) -> Caveat:
+    if kind in CaveatKind.__members__:
+        return Caveat(CaveatKind[kind], subject, amount, detail)
+    return Caveat(CaveatKind.INCOMPLETE if hides else CaveatKind.NOTE, detail=sentence)  # from another release
+
+
+def _decode_processes(archive: Archive, entries: Any, table: array[int], stacks: StackTable) -> Iterator[Process]:
+    counts = list_of([entry["snapshots"] for entry in entries], int)
+    require(min(counts) > 0 and sum(counts) * _SNAPSHOT_WIDTH == len(table))
+    row_counts = iter(table[_ROWS_PLACE::_SNAPSHOT_WIDTH])
     lengths = []
     for entry, count in zip(entries, counts, strict=True):
         lengths += [length for length in islice(row_counts, count) if length != _NONE]
-        lengths.append(entry["allocated_rows"])
+        lengths += [length for _, length in records(entry["measures"], str, int)]
     parts = list(map(Usage, *(archive.parts(name, lengths) for name in _ROW_COLUMNS)))
-    _require(max(map(attrgetter("stack_limit"), parts)) <= len(stacks))
+    require(max(map(attrgetter("stack_limit"), parts), default=0) <= len(stacks))
     usages = iter(parts)
-    records = zip(*[iter(table)] * _SNAPSHOT_WIDTH, strict=True)
+    rows = zip(*[iter(table)] * _SNAPSHOT_WIDTH, strict=True)
     for index, (entry, count) in enumerate(zip(entries, counts, strict=True)):
-        snapshots = _decode_snapshots(islice(records, count), dict(_records(entry["labels"], int, str)), usages, stacks)
+        snapshots = _decode_snapshots(islice(rows, count), dict(records(entry["labels"], int, str)), usages, stacks)
         parent, rank = entry["parent"], entry["rank"]
-        _all([value for value in (parent, rank) if value is not None], int)
-        ((ending, code),) = _records([entry["ending"]], str, int)
-        mapped = tuple(map(MappedSite._make, _records(entry["mapped"], int, int, int, int, int)))
-        failures = tuple(map(FailedAllocation._make, _records(entry["failures"], int, int)))
-        _require(parent is None or (0 <= parent < len(entries) and parent != index))
-        _require(all(0 <= site[0] < len(stacks) for site in mapped + failures))
+        list_of([value for value in (parent, rank) if value is not None], int)
+        ((ending, code),) = records([entry["ending"]], str, int)
+        mapped = tuple(map(MappedSite._make, records(entry["mapped"], int, int, int, int, int)))
+        failures = tuple(map(FailedAllocation._make, records(entry["failures"], int, int)))
+        require(parent is None or (0 <= parent < len(entries) and parent != index))
+        require(all(0 <= site[0] < len(stacks) for site in mapped + failures))
         yield Process(
             parent=parent,
             rank=rank,
@@ -172,19 +204,20 @@ def _decode_processes(archive: Archive, entries: Any, stacks: StackTable) -> Ite
             snapshots=snapshots,
             peak=snapshots[entry["peak"]],
             end=snapshots[-1],
-            allocated=next(usages),
+            measures={key: next(usages) for key, _ in entry["measures"]},
+            caveats=tuple(starmap(_decode_caveat, records(entry["caveats"], str, str, int, str, int, str))),
             mapped=mapped,
             failures=failures,
-            **_fields(entry, _PROCESS_FIELDS),
+            **fields(entry, _PROCESS_FIELDS),
         )
 
 
 def _decode_snapshots(
-    records: Iterator[tuple[int, ...]], labels: dict[int, str], usages: Iterator[Usage], stacks: StackTable
+    table: Iterator[tuple[int, ...]], labels: dict[int, str], usages: Iterator[Usage], stacks: StackTable
 ) -> tuple[Snapshot, ...]:
     snapshots: list[Snapshot] = []
-    for time, elapsed_ns, heap, extra, stack, mapped, rss, base, rows in records:
-        _require(time | heap | extra | stack | mapped | rss >= 0 and elapsed_ns >= _NONE)
+    for time, elapsed_ns, heap, extra, stack, mapped, rss, base, rows, unseen in table:
+        require(time | heap | extra | stack | mapped | rss | unseen >= 0 and elapsed_ns >= _NONE)
         snapshot = Snapshot(
             time=time,
             elapsed_ns=None if elapsed_ns == _NONE else elapsed_ns,
@@ -193,6 +226,7 @@ def _decode_snapshots(
             stack_bytes=stack,
             mapped_bytes=mapped,
             rss_bytes=rss,
+            unseen_bytes=unseen,
             label=labels.get(len(snapshots), ""),
             stacks=stacks,
             changes=None if rows == _NONE else next(usages),
@@ -200,32 +234,3 @@ def _decode_snapshots(
         )
         snapshots.append(snapshot)
     return tuple(snapshots)
-
-
-def _fields(entry: Any, types: dict[str, type]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, kind in types.items():
-        value = entry[name]
-        _require(type(value) is kind and (not isinstance(value, int) or value.bit_length() <= 64))
-        values[name] = tuple(_all(value, str)) if kind is list else value
-    return values
-
-
-def _records(records: Any, *types: type) -> Sequence[Any]:
-    """Checks a list of lists that each have these types."""
-    _require(type(records) is list)
-    if records:
-        for column, kind in zip(zip(*records, strict=True), types, strict=True):
-            _all(list(column), kind)
-    return records  # type: ignore[no-any-return]
-
-
-def _all(values: Any, kind: type) -> list[Any]:
-    _require(type(values) is list and set(map(type, values)) <= {kind})
-    _require(kind is not int or max(map(int.bit_length, values), default=0) <= 64)
-    return values  # type: ignore[no-any-return]
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError("a value has the wrong type or is out of range")

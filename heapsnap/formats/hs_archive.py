@@ -16,7 +16,7 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.formats.signatures import HS_FIRST_MEMBER
 from heapsnap_ext.formats.columns import fill_parts, from_steps, to_steps
 
-VERSION = 1
+VERSION = 2
 MAX_MEMBER_BYTES = 4 << 30
 _CHUNK_ITEMS = 1 << 18
 _TYPE_CODES = {"u32": "I", "steps": "I", "i64": "q"}  # by the end of a column's name
@@ -75,7 +75,7 @@ class Archive:
         if not zipfile.is_zipfile(io.BytesIO(data)):
             raise HeapsnapError(f"{name!r} is cut short; copy it again.")
         self._archive = zipfile.ZipFile(io.BytesIO(data))
-        version = json.loads(self._stored(HS_FIRST_MEMBER))["version"]
+        self.version = version = json.loads(self._stored(HS_FIRST_MEMBER))["version"]
         if type(version) is not int or version < 1:
             raise ValueError("it has no version")
         if version > VERSION:

@@ -7,7 +7,7 @@ from array import array
 
 from heapsnap.formats.massif import PAGES_ROOT, MassifFile
 from heapsnap.formats.massif_parser import parse
-from heapsnap.model import Frame, FrameKind, Process, Profile, Snapshot, StackTableBuilder, Usage
+from heapsnap.model import Caveat, CaveatKind, Frame, FrameKind, Process, Profile, Snapshot, StackTableBuilder, Usage
 from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME
 from heapsnap_ext.formats.massif_trees import StackFinder
 
@@ -26,8 +26,12 @@ def read(data: bytes, name: str) -> Profile:
     return to_profile(parse(data, name), name)
 
 
+def cut_caveat(massif: MassifFile) -> Caveat:
+    return Caveat(CaveatKind.CUT_SHORT, amount=massif.snapshots[-1].number)
+
+
 def cut_note(massif: MassifFile) -> str:
-    return f"The file was cut short after snapshot {massif.snapshots[-1].number}; the real peak and end may be later."
+    return str(cut_caveat(massif))
 
 
 def to_profile(massif: MassifFile, name: str) -> Profile:
@@ -66,7 +70,7 @@ def to_profile(massif: MassifFile, name: str) -> Profile:
         peak=peak,
         end=snapshots[-1],
         peak_is_sampled=peak not in marked,
-        notes=(cut_note(massif),) if massif.is_cut else (),
+        caveats=(cut_caveat(massif),) if massif.is_cut else (),
     )
     options = _text(b" ".join(massif.descriptions)).split()
     return Profile(

@@ -1,5 +1,6 @@
 """The profile that every source fills and every report reads. No I/O."""
 
+from heapsnap.model.caveats import Caveat, CaveatKind, Hides
 from heapsnap.model.frame import Frame, FrameKind
 from heapsnap.model.process import Ending, EndingKind, FailedAllocation, MappedSite, Process
 from heapsnap.model.profile import Profile
@@ -9,11 +10,14 @@ from heapsnap.model.tree import TreeNode
 from heapsnap_ext.model.usage import Usage
 
 __all__ = [
+    "Caveat",
+    "CaveatKind",
     "Ending",
     "EndingKind",
     "FailedAllocation",
     "Frame",
     "FrameKind",
+    "Hides",
     "MappedSite",
     "Process",
     "Profile",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from operator import attrgetter, itemgetter, sub
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from heapsnap_ext.model.usage import Usage
 
 PERIODIC_SNAPSHOTS = 70
 PROCESS_PEAKS = 29  # of the largest processes; with the run's own peak, that makes at most 100 unnamed snapshots
-_AMOUNTS = ("heap_bytes", "extra_bytes", "stack_bytes", "mapped_bytes", "rss_bytes")
+_AMOUNTS = ("heap_bytes", "extra_bytes", "stack_bytes", "mapped_bytes", "rss_bytes", "unseen_bytes")
 
 
 class _Steps(NamedTuple):
@@ -30,6 +30,27 @@ class _Steps(NamedTuple):
     processes: Sequence[int]
     snapshots: Sequence[Snapshot | None]
     growths_bytes: Sequence[int]
+
+
+class _SummedMeasures(Mapping[str, Usage]):
+    """Each is summed when it is first wanted, over the processes that have it."""
+
+    def __init__(self, processes: Sequence[Process]) -> None:
+        self._parts: dict[str, list[Usage]] = {}
+        for process in processes:
+            for key, usage in process.measures.items():
+                self._parts.setdefault(key, []).append(usage)
+
+    def __getitem__(self, key: str) -> Usage:
+        if len(parts := self._parts[key]) > 1:
+            parts[:] = [Usage.sum(parts)]
+        return parts[0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
 
 
 def combine(processes: Sequence[Process], stacks: StackTable, *, time_is_wall_time: bool) -> Process:
@@ -58,11 +79,12 @@ def combine(processes: Sequence[Process], stacks: StackTable, *, time_is_wall_ti
         peak=snapshots[kept.index(peak_step)],
         end=end,
         peak_rss_bytes=max(*(s.rss_bytes for s in snapshots), *(process.peak_rss_bytes for process in processes)),
-        allocated=Usage.sum(process.allocated for process in processes),
+        peak_unseen_bytes=max(process.peak_unseen_bytes for process in processes),
+        measures=_SummedMeasures(processes),
         mapped=tuple(site for process in processes for site in process.mapped),
         failures=tuple(failure for process in failures for failure in process.failures),
         peak_is_sampled=True,
-        notes=tuple(dict.fromkeys(note for process in processes for note in process.notes)),
+        caveats=tuple(dict.fromkeys(caveat for process in processes for caveat in process.caveats)),
     )
 
 

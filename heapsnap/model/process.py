@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from heapsnap.model.caveats import Caveat, Hides
 from heapsnap.model.snapshot import Snapshot
 from heapsnap_ext.model.usage import Usage
 
@@ -64,8 +65,28 @@ class Process:
     peak: Snapshot = field(repr=False)  # one of `snapshots`
     end: Snapshot = field(repr=False)  # the last of `snapshots`, except for several processes combined
     peak_rss_bytes: int = 0
-    allocated: Usage = field(default_factory=Usage, repr=False)  # all bytes and blocks ever allocated, by stack
+    peak_unseen_bytes: int = 0  # the most resident anonymous memory that no recorded allocator owned
+    # Amounts by stack, under the keys that `model.measures` declares. One that was not measured is absent.
+    measures: Mapping[str, Usage] = field(default_factory=dict, repr=False)
     mapped: tuple[MappedSite, ...] = ()
     failures: tuple[FailedAllocation, ...] = ()  # the latest few, oldest first
-    peak_is_sampled: bool = False  # the peak, its tree and byte time come from periodic looks
-    notes: tuple[str, ...] = ()  # sentences on what limits these figures; reports show them all
+    peak_is_sampled: bool = False  # the peak, its tree and byte time come from periodic readings
+    caveats: tuple[Caveat, ...] = ()  # what limits these figures; reports show them all
+
+    @property
+    def allocated(self) -> Usage:
+        """All bytes and blocks ever allocated, by stack."""
+        return self.measures.get("allocated") or Usage()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The caveats as sentences."""
+        return tuple(map(str, self.caveats))
+
+    @property
+    def peak_with_unseen_bytes(self) -> int:
+        """What a limit on the peak applies to: the heap, and the resident memory whose blocks could not be seen."""
+        return max(self.peak_unseen_bytes, *(each.heap_bytes + each.unseen_bytes for each in self.snapshots))
+
+    def caveats_hiding(self, figures: Hides) -> list[Caveat]:
+        return [caveat for caveat in self.caveats if caveat.kind.hides & figures]

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from heapsnap.model.combined import combine
+from heapsnap.model.footprint import Footprint
 from heapsnap.model.process import Process
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
@@ -30,6 +31,8 @@ class Profile:
     pages_as_heap: bool = False
     sample_bytes: int = 0  # above 0, one allocation in so many bytes was recorded and all sizes are estimates
     sources: Mapping[tuple[str, int], str] = field(default_factory=dict, repr=False)  # text by file and line
+    build_ids: Mapping[str, str] = field(default_factory=dict, repr=False)  # in hexadecimal, by a module's path
+    footprint: Footprint | None = field(default=None, repr=False)  # None where it was not measured
 
     @cached_property
     def combined(self) -> Process:

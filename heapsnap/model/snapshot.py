@@ -28,6 +28,7 @@ class Snapshot:
     stack_bytes: int = 0
     mapped_bytes: int = 0  # address space that the program mapped itself; not part of the heap
     rss_bytes: int = 0  # 0 where it was not measured
+    unseen_bytes: int = 0  # resident anonymous memory that no recorded allocator owns; not part of the heap
     label: str = ""
     stacks: StackTable = field(repr=False)
     # Live bytes and blocks by stack, less those of `base`. None where the source kept no tree.

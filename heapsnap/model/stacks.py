@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from heapsnap.model.frame import Frame, FrameKind
+from heapsnap.model.frame import UNKNOWN_FRAME, Frame, FrameKind
 from heapsnap_ext.model.call_tree import CallTreeBuilder
 
 MAX_DEPTH = 65_536  # readers refuse deeper stacks; a recorded one has at most 1,024 frames and those inlined in them
+
+Labels = tuple[tuple[str, str], ...]  # names, such as "thread", with their values; sorted by name
 
 
 class StackTable:
@@ -16,12 +18,26 @@ class StackTable:
 
     Stack 0 is the empty stack, whose two entries mean nothing. A parent always comes before its children, so one
     pass in either direction visits the tree.
+
+    A path stands once, except for its twins: further stacks of the same frames that carry labels, such as a thread's
+    name. A twin is no stack's parent. Every other stack has the table's first set of labels, which is usually empty.
     """
 
     def __init__(self, frames: list[Frame], parents: array[int], frame_ids: array[int]) -> None:
         self.frames = frames
         self.parents = parents
         self.frame_ids = frame_ids
+        self.label_sets: list[Labels] = [()]
+        self.twins: dict[int, int] = {}  # each one's index in `label_sets`, by stack
+
+    def labels_of(self, stack: int) -> dict[str, str]:
+        return dict(self.label_sets[self.twins.get(stack, 0)])
+
+    def copy(self) -> StackTable:
+        """One that stays as it is while a builder goes on."""
+        table = StackTable(self.frames[:], self.parents[:], self.frame_ids[:])
+        table.label_sets, table.twins = self.label_sets[:], self.twins.copy()
+        return table
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -51,10 +67,14 @@ class StackTable:
 class StackTableBuilder:
     """Fills its `table`, in which equal frames and equal stacks stand once. Indices never change."""
 
-    def __init__(self) -> None:
+    def __init__(self, default_labels: Mapping[str, str] | None = None) -> None:
+        """`default_labels` are those of every stack that is not given others, as the main thread's name is."""
         self._frame_ids: dict[Frame, int] = {}
         self.tree = CallTreeBuilder()
         self.table = StackTable([], self.tree.parents, self.tree.frame_ids)
+        self.table.label_sets[0] = tuple(sorted((default_labels or {}).items()))
+        self._label_set_ids = {self.table.label_sets[0]: 0}
+        self._twins: dict[int, int] = {}  # by the plain stack, with its set of labels in the upper bits
 
     def frame_id(self, frame: Frame) -> int:
         index = self._frame_ids.setdefault(frame, len(self._frame_ids))
@@ -68,14 +88,50 @@ class StackTableBuilder:
             parent = self.tree.child(parent, self.frame_id(frame))
         return parent
 
-    def add_table(self, table: StackTable, replacements: Iterable[Sequence[Frame]] | None = None) -> array[int]:
+    def labelled(self, stack: int, labels: Mapping[str, str]) -> int:
+        """The stack's twin that has these labels, besides those that it has already."""
+        return self.twin(stack, self.label_set_id(self.table.labels_of(stack) | dict(labels)))
+
+    def label_set_id(self, labels: Mapping[str, str]) -> int:
+        label_set = tuple(sorted(labels.items()))
+        index = self._label_set_ids.setdefault(label_set, len(self._label_set_ids))
+        if index == len(self.table.label_sets):
+            self.table.label_sets.append(label_set)
+        return index
+
+    def twin(self, stack: int, label_set_id: int) -> int:
+        """As `labelled`, but faster, and the stack's own labels are not kept."""
+        table = self.table
+        if stack in table.twins:
+            stack = self.tree.child(table.parents[stack], table.frame_ids[stack])
+        if not label_set_id:
+            return stack
+        key = label_set_id << 32 | stack
+        if key not in self._twins:
+            self._twins[key] = self.tree.twin(stack or self.add([UNKNOWN_FRAME]))
+            table.twins[self._twins[key]] = label_set_id
+        return self._twins[key]
+
+    def add_table(
+        self, table: StackTable, replacements: Iterable[Sequence[Frame]] | None = None, *, keep_labels: bool = False
+    ) -> array[int]:
         """Copies a table and returns each stack's new index, for `Usage.regroup`.
 
         `replacements` gives, for each of the table's frames, the frames (none, or outermost first) to put in its place.
+        Without `keep_labels`, twins become one.
         """
+        if keep_labels and len(self._label_set_ids) == len(self.table) == 1:
+            self.table.label_sets[0] = table.label_sets[0]
+            self._label_set_ids = {table.label_sets[0]: 0}
         if replacements is None:
             known = self._frame_ids.get  # a merge meets the same frames in every profile
             frame_ids = [known(frame) or self.frame_id(frame) for frame in table.frames]
-            return self.tree.graft(table.parents, table.frame_ids, frame_ids)
-        chains = [[*map(self.frame_id, chain)] for chain in replacements]
-        return self.tree.graft(table.parents, table.frame_ids, chains)
+            moved = self.tree.graft(table.parents, table.frame_ids, frame_ids)
+        else:
+            chains = [[*map(self.frame_id, chain)] for chain in replacements]
+            moved = self.tree.graft(table.parents, table.frame_ids, chains)
+        if keep_labels and table.twins:
+            label_set_ids = [self.label_set_id(dict(labels)) for labels in table.label_sets]
+            for stack, label_set_id in table.twins.items():
+                moved[stack] = self.twin(moved[stack], label_set_ids[label_set_id])
+        return moved

@@ -13,6 +13,7 @@ from heapsnap.collect.series import Series
 from heapsnap.collect.state_folder import StateFolder, pid_of_state
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Process, Profile, Snapshot
+from heapsnap.model.caveats import note
 
 EVENT = Event.INSTRUCTIONS
 _READINGS, _MOST_COUNTED = 2000, 10_000
@@ -57,7 +58,7 @@ class InstructionClock:
         self._read_counters(set())
         processes = [self._retimed(process, origin_ns) for process in profile.processes]
         if any(process.pid != self._root_pid for process in processes):
-            processes[0] = replace(processes[0], notes=(*processes[0].notes, _CHILDREN_NOTE))
+            processes[0] = replace(processes[0], caveats=(*processes[0].caveats, note(_CHILDREN_NOTE)))
         return replace(profile, processes=tuple(processes), time_unit="i")
 
     def _retimed(self, process: Process, origin_ns: int) -> Process:

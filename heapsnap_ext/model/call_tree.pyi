@@ -4,6 +4,9 @@ class CallTreeBuilder:
     parents: array[int]
     frame_ids: array[int]
     def child(self, parent: int, frame_id: int) -> int: ...
+    def twin(self, node: int) -> int:
+        """A new node with the same path, which `child` never returns."""
+
     def graft(self, parents: array[int], frame_ids: array[int], chains: list[list[int]] | list[int]) -> array[int]:
         """Copies a tree, with `chains[frame_id]`, one frame or a list, in each frame's place. Gives the new indices."""
 

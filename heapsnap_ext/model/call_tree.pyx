@@ -45,6 +45,11 @@ cdef class CallTreeBuilder:
             self.hashed += 1
         return slot[0]
 
+    cpdef uint32_t twin(self, uint32_t node) except 0:
+        if not 0 < node < len(self.parents):
+            raise ValueError("the node is not in the tree")
+        return self.append(self.parents.data.as_uints[node], self.frame_ids.data.as_uints[node])
+
     cdef uint32_t append(self, uint32_t parent, uint32_t frame_id) except 0:
         cdef uint32_t node = len(self.parents)
         array.resize_smart(self.parents, node + 1)

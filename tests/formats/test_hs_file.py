@@ -24,7 +24,7 @@ def plain(value):
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, StackTable):
-        return value.frames, value.parents, value.frame_ids
+        return value.frames, value.parents, value.frame_ids, value.label_sets, value.twins
     return [*map(plain, value)] if type(value) is tuple else value
 
 
@@ -102,8 +102,8 @@ def test_an_index_out_of_range_is_damage(path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(path):
-    rewrite(path, "heapsnap.json", lambda _: json.dumps({"format": "heapsnap", "version": 2}))
-    assert "version 2, from a newer heapsnap" in refusal(path)
+    rewrite(path, "heapsnap.json", lambda _: json.dumps({"format": "heapsnap", "version": 3}))
+    assert "version 3, from a newer heapsnap" in refusal(path)
 
 
 def test_limits_are_checked_before_the_work(path):

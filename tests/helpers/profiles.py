@@ -21,6 +21,8 @@ from heapsnap.model import (
     StackTableBuilder,
     Usage,
 )
+from heapsnap.model.caveats import Caveat, CaveatKind, note
+from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading
 from heapsnap.model.frame import CUT_FRAME
 
 MS = 1_000_000
@@ -48,7 +50,9 @@ class ProfileBuilder:
             (self.stack(stack), *(size if isinstance(size, tuple) else (size, 1))) for stack, size in heap.items()
         )
 
-    def process(self, *heaps, at_ms=None, labels=None, allocated=None, extra_per_block=0, rss_bytes=0, **fields):
+    def process(
+        self, *heaps, at_ms=None, labels=None, allocated=None, extra_per_block=0, rss_bytes=0, notes=(), **fields
+    ):
         """Adds a process with a snapshot for each heap, by default 1 ms apart. `labels` is by snapshot number."""
         at_ms = at_ms or range(len(heaps))
         snapshots, previous, grown, time = [], Usage(), [], 0
@@ -71,7 +75,9 @@ class ProfileBuilder:
             )
             snapshots.append(snapshot)
             previous = usage
+        measures = {key: self.usage(heap) for key, heap in fields.pop("measures", {}).items()}
         defaults = {
+            "caveats": tuple(map(note, notes)),
             "pid": 100 + len(self.processes),
             "parent": 0 if self.processes else None,
             "command": ("./prog",),
@@ -83,7 +89,7 @@ class ProfileBuilder:
             snapshots=tuple(snapshots),
             peak=max(snapshots, key=lambda snapshot: snapshot.total_bytes),
             end=snapshots[-1],
-            allocated=Usage.from_rows(grown) if allocated is None else self.usage(allocated),
+            measures={"allocated": Usage.from_rows(grown) if allocated is None else self.usage(allocated)} | measures,
             **defaults | fields,
         )
         self.processes.append(process)
@@ -146,6 +152,8 @@ def everything():
     """Two processes that use every field of the model, with text that is hard to store."""
     odd = Frame("a;b\n\x1b[31m\udcff é", "/src/\udce9.c", 7, "/lib/libodd.so", (1 << 64) - 1, FrameKind.INLINED)
     stripped = Frame("", module="/lib/libbare.so", address=0x1234)
+    labels = {"thread": "pool-1 \udcff", "holder": "app.cache → 3 Row"}
+    parts = FootprintParts(heap_bytes=4096, file_bytes=8192, other_bytes=0, profiler_bytes=1024)
     builder = ProfileBuilder()
     builder.process(
         {},
@@ -160,10 +168,14 @@ def everything():
         ending=Ending(EndingKind.OUT_OF_MEMORY, 9),
         mapped=(MappedSite(builder.stack("main app.c:3;map app.c:20"), 4096, 2048, 1024, 512),),
         failures=(FailedAllocation(builder.stack("main app.c:3"), (1 << 64) - 1),),
-        notes=("A note.",),
+        caveats=(note("A note."), Caveat(CaveatKind.STOPPED_EARLY, "app", 5 * MS, "the disk was full")),
+        peak_unseen_bytes=77,
+        measures={"lost": Usage.from_rows([(builder.stacks.labelled(builder.stack((stripped,)), labels), 40, 1)])},
     )
     child = builder.process({}, {"<module> job.py:1": 700}, at_ms=[0.5, 1.5], peak_is_sampled=True)
-    treeless = Snapshot(time=0, heap_bytes=9, stack_bytes=64, mapped_bytes=4096, stacks=builder.stacks.table)
+    treeless = Snapshot(
+        time=0, heap_bytes=9, stack_bytes=64, mapped_bytes=4096, unseen_bytes=5, stacks=builder.stacks.table
+    )
     builder.processes[1] = replace(child, snapshots=(child.snapshots[0], treeless, child.end))
     return builder.profile(
         time_unit="i",
@@ -172,5 +184,7 @@ def everything():
         started_unix_ns=1_700_000_000 * 10**9,
         pages_as_heap=True,
         sample_bytes=4096,
+        build_ids={"/lib/libbare.so": "ab12"},
+        footprint=Footprint((FootprintReading(0, 0), FootprintReading(MS, 12288)), MS, parts, FootprintParts()),
         sources={("app.c", 12): 'p = malloc(n); // "é\udcff"'},
     )

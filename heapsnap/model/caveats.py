@@ -1,0 +1,126 @@
+"""What limits a process's figures, as values that a budget can act on."""
+
+from __future__ import annotations
+
+from enum import Enum, Flag
+from typing import NamedTuple
+
+from heapsnap.text import format_bytes, format_count, format_duration, plural
+
+
+class Hides(Flag):
+    """The figures that may be lower than the truth. The file keeps these numbers."""
+
+    NOTHING = 0
+    PEAK = 1  # the heap at its peak
+    BLOCKS = 2  # the heap at the end, and every sum over blocks
+    LOST = 4
+    FOOTPRINT = 8
+    HEAP = PEAK | BLOCKS | LOST
+    ALL = HEAP | FOOTPRINT
+
+
+class CaveatKind(Enum):
+    """Each says what it can hide, and how reports word it. The file keeps its name.
+
+    A sentence may use {subject} and {detail}, and the amount as {count}, {size}, {duration}, {blocks} or {processes}.
+    """
+
+    def __init__(self, hides: Hides, sentence: str) -> None:
+        self.hides, self.sentence = hides, sentence
+
+    # For caveats that come with their own sentence, as those of other releases do.
+    NOTE = Hides.NOTHING, "{detail}"
+    INCOMPLETE = Hides.ALL, "{detail}"
+
+    # Recording that stopped, or passed something by.
+    STOPPED_EARLY = Hides.ALL, "The profile of {subject} is incomplete from {duration} on: {detail}."
+    UNCOUNTED_BLOCKS = Hides.HEAP, "{subject} had no memory left for heapsnap, so {blocks} went uncounted."
+    OWN_MALLOC = (
+        Hides.HEAP,
+        "{subject} has its own malloc built in, so its blocks are not seen; "
+        "--pages-as-heap=yes counts the pages it maps.",
+    )
+    CUT_SHORT = Hides.ALL, "The file was cut short after snapshot {count}; the real peak and end may be later."
+
+    # Processes that are missing.
+    UNRECORDABLE = Hides.ALL, "{subject} {detail}, so its memory is not in this profile."
+    NO_STATE_FILE = (
+        Hides.ALL,
+        "A process of {subject} could not make a file for heapsnap's state, so it is not in this profile.",
+    )
+    SECCOMP = (
+        Hides.ALL,
+        "{subject} ran under seccomp rules that forbid recording, so it is not in this profile from then on.",
+    )
+    LOST_CHILDREN = (
+        Hides.ALL,
+        "{subject} lost its way to heapsnap's state, as by chroot or a mount over it, "
+        "so what it started afterwards is not in this profile.",
+    )
+    NO_ROOM_FOR_PROCESSES = Hides.ALL, "The profile lacks {processes} that found no room for heapsnap's state."
+    DAMAGED_PROCESSES = Hides.ALL, "The profile lacks {processes} whose state was overwritten."
+    OMITTED_PROCESSES = (
+        Hides.HEAP,
+        "To keep its size bounded, the profile lacks the {processes} with the lowest peaks, none above {detail}.",
+    )
+
+    # Python.
+    UNKNOWN_PYTHON = (
+        Hides.HEAP,
+        "{subject} is a version or build of Python that heapsnap cannot read, so it has native stacks; "
+        "--tracer=tracemalloc gives Python lines.",
+    )
+    OLD_PYTHON = (
+        Hides.HEAP,
+        "{subject} is older than Python 3.9, which --tracer=tracemalloc needs, so it has native stacks.",
+    )
+    TRACES_CLEARED = Hides.HEAP, "{subject} stopped or cleared tracemalloc, which then forgot the Python blocks so far."
+    TRACEMALLOC = (
+        Hides.NOTHING,
+        "The Python blocks of {subject} are read from tracemalloc now and then, so the peak and byte time are sampled.",
+    )
+    OPEN_FREE_LISTS = (
+        Hides.NOTHING,
+        "In {subject}, an object that Python recycles is charged to the line that first allocated it.",
+    )
+
+    # Stacks that are less exact, with totals that still are.
+    TOO_MANY_STACKS = (
+        Hides.NOTHING,
+        "{subject} passed the limit of {count} stacks; later ones are cut shorter, and totals are exact.",
+    )
+    COARSE_CUTS = (
+        Hides.NOTHING,
+        "{subject} has so many stacks deeper than {count} frames that some keep three quarters of that.",
+    )
+    UNANSWERED = (
+        Hides.NOTHING,
+        "{subject} got no answer about --ignore-fn in time, so some of those blocks are counted.",
+    )
+
+    # What a report's options leave out.
+    SOME_THREADS = Hides.PEAK, "Only threads named {subject} count; between two snapshots they may have held more."
+
+
+class Caveat(NamedTuple):
+    kind: CaveatKind
+    subject: str = ""  # the program that it is about
+    amount: int = 0  # of blocks, processes, bytes or nanoseconds, as its kind has it
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return self.kind.sentence.format(
+            subject=self.subject,
+            detail=self.detail,
+            count=format_count(self.amount),
+            size=format_bytes(self.amount),
+            duration=format_duration(self.amount),
+            blocks=plural(self.amount, "block"),
+            processes=plural(self.amount, "process"),
+        )
+
+
+def note(sentence: str) -> Caveat:
+    """A caveat that hides no memory."""
+    return Caveat(CaveatKind.NOTE, detail=sentence)
