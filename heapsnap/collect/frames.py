@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from heapsnap.analysis.patterns import function_matcher
@@ -38,17 +39,17 @@ class FrameReader:
         self._known: defaultdict[Owner, dict[int, Meaning]] = defaultdict(dict)
         self._functions: dict[str, dict[int, str]] = {}
 
-    def new_definitions(self) -> Definitions:
-        """For one process to feed."""
-        return Definitions(self.builder.tree, self._depth, self._describe)
+    def new_definitions(self, pid: int = 0) -> Definitions:
+        """For one process to feed. While it lives, its `pid` leads to files that have been replaced on disk."""
+        return Definitions(self.builder.tree, self._depth, partial(self._describe, pid=pid))
 
     def verdict(self, known: Definitions, frame: int) -> int:
-        """Whether --ignore-fn covers the blocks that this frame allocates."""
+        """Whether --ignore-fn covers the blocks that this frame allocates. As in Massif, a nameless one cannot say."""
         ((chain, kept, _),) = self._describe(known.owners, [known.frames[frame]])
         functions = [self.builder.table.frames[frame_id].function for frame_id in chain]
         if any(map(self._is_ignored, functions[max(kept - 1, 0) :])):
             return state_file.IGNORE
-        return state_file.COUNT if kept else state_file.LOOK_AT_CALLER
+        return state_file.COUNT if any(functions[:kept]) else state_file.LOOK_AT_CALLER
 
     def load_symbols(self, known: Definitions) -> None:
         """For a process that runs for long enough to see its files rebuilt."""
@@ -56,17 +57,17 @@ class FrameReader:
             if owner and len(owner) != 2:
                 self.symbolizer.load(Module(os.fsdecode(owner[0]), *owner[1:4]))
 
-    def _describe(self, owners: list[Owner], frames: list[tuple[int, int]]) -> list[Meaning]:
+    def _describe(self, owners: list[Owner], frames: list[tuple[int, int]], pid: int = 0) -> list[Meaning]:
         places: defaultdict[int, set[int]] = defaultdict(set)
         for owner, place in frames:
             places[owner].add(place)
         known = {owner: self._known[owners[owner]] for owner in places}
         for owner, meanings in known.items():
             if new := sorted(places[owner].difference(meanings)):
-                meanings.update(zip(new, self._meanings(owners[owner], new), strict=True))
+                meanings.update(zip(new, self._meanings(owners[owner], new, pid), strict=True))
         return [known[owner][place] for owner, place in frames]
 
-    def _meanings(self, owner: Owner, places: list[int]) -> Iterable[Meaning]:
+    def _meanings(self, owner: Owner, places: list[int], pid: int) -> Iterable[Meaning]:
         if owner is None:
             return (self._meaning([_FIXED_FRAMES[place]]) for place in places)
         if len(owner) == 2:
@@ -74,7 +75,7 @@ class FrameReader:
             return self._python_meanings(function, file, places)
         path, build_id, size_bytes, mtime_ns, first_address = owner
         addresses = [first_address + place for place in places]
-        chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses)
+        chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses, pid)
         return (self._meaning(chains[address]) for address in addresses)
 
     def _python_meanings(self, function: str, file: str, lines: list[int]) -> Iterator[Meaning]:

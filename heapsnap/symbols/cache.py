@@ -41,16 +41,13 @@ class Cache:
                 if _write(f"{self._folder}/{entry}", record):
                     _trim(self._folder)
 
-    def replace(self, entry: str, record: bytes) -> None:
-        if self._folder is not None and len(record) <= MAX_BYTES // 2:
-            temporary = f"{self._folder}/{os.urandom(8).hex()}.part"
+    def newest(self, prefix: str, suffix: str) -> str:
+        """Of the entries with such names, the one that was used last; empty if there is none."""
+        if self._folder is not None:
             with suppress(OSError):
-                try:
-                    _write(temporary, record)
-                    os.replace(temporary, f"{self._folder}/{entry}")
-                except OSError:
-                    os.unlink(temporary)
-                _trim(self._folder)
+                names = (entry.name for entry in _newest_first(self._folder))
+                return next((name for name in names if name.startswith(prefix) and name.endswith(suffix)), "")
+        return ""
 
 
 def _private_folder() -> str | None:
@@ -86,11 +83,14 @@ def _write(path: str, record: bytes) -> bool:
         os.close(descriptor)
 
 
-def _trim(folder: str) -> None:
+def _newest_first(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as scan:
-        newest_first = sorted(scan, key=lambda entry: entry.stat().st_mtime_ns, reverse=True)
+        return sorted(scan, key=lambda entry: entry.stat().st_mtime_ns, reverse=True)
+
+
+def _trim(folder: str) -> None:
     total_bytes = 0
-    for count, entry in enumerate(newest_first, 1):
+    for count, entry in enumerate(_newest_first(folder), 1):
         total_bytes += entry.stat().st_size
         if count > MAX_ENTRIES or total_bytes > MAX_BYTES:
             os.unlink(entry.path)

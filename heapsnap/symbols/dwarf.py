@@ -1,92 +1,78 @@
-"""Files, lines and inlined calls from DWARF, by way of the `symbolic` library's look-up tables."""
+"""Files, lines and inlined calls from DWARF. Only the units that hold the wanted addresses are decoded."""
 
-from collections.abc import Callable, Sequence, Set
+from __future__ import annotations
+
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from symbolic._lowlevel import ffi
-from symbolic.debuginfo import Archive
-from symbolic.exceptions import SymbolicError
-from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
+from heapsnap.symbols.debug_files import Search, open_shared_file, shared_file_link
+from heapsnap.symbols.elf import DamagedError, Elf, ElfFile
+from heapsnap.symbols.split_dwarf import SplitUnits
+from heapsnap_ext.symbols.functions import Functions
+from heapsnap_ext.symbols.lines import Lines
+from heapsnap_ext.symbols.units import Sections, Unit
 
-from heapsnap.symbols.cache import Cache
-from heapsnap.symbols.dwarf_excerpt import DwarfSections
-from heapsnap.symbols.elf import DamagedError, Elf
+Place = tuple[str, str, int]  # function, file, line; plain, so that the cache can marshal it
 
-Place = tuple[str, str, int]  # function, file, line
+_SECTIONS = ("info", "abbrev", "line", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists")
+_WORTH_THREADS_BYTES = 1 << 20
 
-# Less is converted in a few milliseconds: not worth an excerpt or an entry in the cache.
-LITTLE_BYTES = 256 * 1024
-_START_UP_BYTES = 64
+
+class _Decoded(NamedTuple):
+    functions: Functions
+    lines: Lines
 
 
 class LineTable:
-    """Converts only the units that hold the addresses, if the file says which those are."""
+    """The sections are all in memory, so the file may be rebuilt or deleted during the run.
 
-    def __init__(self, debug: Elf, cache: Cache, key: str, thread_count: int) -> None:
-        self._load_address, self._cache, self._thread_count = debug.load_address, cache, thread_count
-        self._entry_address = debug.header.entry
-        self._cache_entry = f"{key}.lines{SYMCACHE_LATEST_VERSION}"
-        self._by_unit: dict[int, SymCache] = {}
-        self._source: DwarfSections | SymCache  # the latter is a table of all units
-        if records := cache.read(self._cache_entry):
-            self._source = SymCache.from_bytes(records[0])  # type: ignore[no-untyped-call]
-            return
-        sections = DwarfSections(debug)
-        # Units that the index lacks would be converted again with each excerpt.
-        is_indexed = sections.index.covered_bytes >= max(LITTLE_BYTES, sections.unit_bytes / 4)
-        self._source = sections if is_indexed else self._convert_all(sections)
+    Damage raises ValueError.
+    """
 
-    def chains(self, addresses: Sequence[int]) -> list[list[Place]]:
+    def __init__(self, debug: ElfFile, search: Search, thread_count: int) -> None:
+        self.missing_file = ""  # the first one without which some inlined calls lack their names
+        shared = None
+        if link := shared_file_link(debug):
+            with suppress(OSError, DamagedError), open_shared_file(debug, link, search) as file:
+                shared = Sections(_read_sections(file, thread_count))
+            self.missing_file = "" if shared else link.path
+        self._sections = Sections(_read_sections(debug, thread_count), shared)
+        self._offsets = self._sections.offsets_by_address()
+        self._split_units = SplitUnits(debug.path)
+        self._decoded: dict[int, _Decoded] = {}
+
+    def chain(self, address: int) -> list[Place]:
         """The mangled name, file and line of each call, outermost first; nothing where DWARF says nothing."""
-        if isinstance(self._source, DwarfSections):
-            sections = self._source
-            units = [*map(sections.index.unit_at, addresses)]
-            self._convert_some(sections, sorted(set(units).difference(self._by_unit)))
-            chains = [self._chain(self._by_unit[unit], address) for unit, address in zip(units, addresses, strict=True)]
-            if all(map(self._is_whole, chains, addresses, [unit in sections.index.uncertain for unit in units])):
-                return chains
-            self._by_unit, self._source = {}, self._convert_all(sections)
-        return [self._chain(self._source, address) for address in addresses]
-
-    def _is_whole(self, chain: list[Place], address: int, is_unit_uncertain: bool) -> bool:
-        """Optimising across units leaves an inlined function's name in another. Start-up code is in no unit."""
-        if not chain:
-            return not is_unit_uncertain or 0 <= address - self._entry_address < _START_UP_BYTES
-        return all(name for name, _, _ in chain[1:])
-
-    def _chain(self, table: SymCache, address: int) -> list[Place]:
-        if address < self._load_address:
+        if (offset := self._offsets.find(address)) < 0:
             return []
-        places = table.lookup(address - self._load_address)  # type: ignore[no-untyped-call]
-        return [(place.symbol, place.full_path or "", place.line) for place in reversed(places)]
+        if offset not in self._decoded:
+            self._decoded[offset] = self._decode(self._sections.unit_at(offset))
+        return list(_places(self._decoded[offset], address))[::-1]
 
-    def _convert_all(self, sections: DwarfSections) -> SymCache:
-        table = _convert(sections, set())
-        if sections.unit_bytes >= LITTLE_BYTES:
-            self._cache.replace(self._cache_entry, table.open_stream().read())  # type: ignore[no-untyped-call]
-        return table
-
-    def _convert_some(self, sections: DwarfSections, units: list[int]) -> None:
-        size_bytes = sections.unit_bytes * len(units) // len(sections.index.units)
-        count = min(self._thread_count, len(units), 1 + size_bytes // (4 * LITTLE_BYTES))
-        shares = [units[first::count] for first in range(count)]
-        tables = _map_in_threads(lambda share: _convert(sections, sections.index.units.difference(share)), shares)
-        for share, table in zip(shares, tables, strict=True):
-            self._by_unit |= dict.fromkeys(share, table)
+    def _decode(self, unit: Unit) -> _Decoded:
+        whole = self._split_units.find(unit) if unit.split_name else unit
+        if whole is None:
+            self.missing_file = self.missing_file or unit.split_name
+        return _Decoded(Functions(whole or unit), Lines(unit))
 
 
-def _convert(sections: DwarfSections, left_out: Set[int]) -> SymCache:
-    image = ffi.from_buffer(sections.excerpt(left_out))
-    try:
-        return next(Archive.from_bytes(image).iter_objects()).make_symcache()
-    except (SymbolicError, StopIteration) as error:
-        raise DamagedError from error
+def _places(unit: _Decoded, address: int) -> Iterator[Place]:
+    """Innermost first. A function's place is where it makes the call that is inlined into it."""
+    row = unit.lines.line_at(address)
+    file, line = (unit.lines.path(row.file_index), row.line) if row else ("", 0)
+    calls = unit.functions.calls_at(address)
+    for call in calls:
+        yield call.name, file, line
+        file, line = unit.lines.path(call.file_index), call.line
+    if row and not calls:  # assembly, or a split unit whose other part is missing
+        yield "", file, line
 
 
-def _map_in_threads(convert: Callable[[list[int]], SymCache], shares: list[list[int]]) -> list[SymCache]:
-    if len(shares) > 1:
+def _read_sections(file: Elf, thread_count: int) -> dict[str, bytes]:
+    if thread_count > 1 and file.size_bytes > _WORTH_THREADS_BYTES:
         from concurrent.futures import ThreadPoolExecutor
 
-        with suppress(RuntimeError), ThreadPoolExecutor(len(shares)) as pool:  # a limit may leave no room for threads
-            return list(pool.map(convert, shares))
-    return list(map(convert, shares))
+        with suppress(RuntimeError), ThreadPoolExecutor(thread_count) as pool:  # a limit may leave no room for threads
+            return dict(zip(_SECTIONS, pool.map(file.dwarf, _SECTIONS), strict=True))
+    return {name: file.dwarf(name) for name in _SECTIONS}

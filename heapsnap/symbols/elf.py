@@ -10,19 +10,30 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 PT_LOAD, PT_NOTE = 1, 4
-SHT_PROGBITS, SHT_STRTAB, SHT_NOTE, SHT_NOBITS = 1, 3, 7, 8
+SHT_NOTE, SHT_NOBITS = 7, 8
 SHF_COMPRESSED, ELFCOMPRESS_ZLIB = 0x800, 1
-STT_FUNC, STT_GNU_IFUNC = 2, 10
+STT_OBJECT, STT_FUNC, STT_TLS, STT_GNU_IFUNC = 1, 2, 6, 10
+FUNCTIONS, VARIABLES, THREAD_LOCALS = (STT_FUNC, STT_GNU_IFUNC), (STT_OBJECT,), (STT_TLS,)
 NT_GNU_BUILD_ID = 3
 SHN_XINDEX = 0xFFFF
 HEADER_LAYOUT, SECTION_LAYOUT = "=16sHHIQQQI6H", "=II4QIIQ8x"
 _COMPRESSION_HEADER, _GNU_COMPRESSION_HEADER_BYTES = struct.Struct("=I4xQ8x"), 12
 
-Symbol = tuple[int, int, bytes, int]  # address, size, and the strings and offset of its name
 
-
-class DamagedError(Exception):
+class DamagedError(ValueError):
     """The file is not the ELF file that it should be."""
+
+
+class Symbol(NamedTuple):
+    address: int  # of a thread-local, its offset in the module's block
+    size_bytes: int
+    strings: bytes
+    name_offset: int
+
+    @property
+    def name(self) -> str:
+        """Mangled, and without its version."""
+        return os.fsdecode(c_string(self.strings, self.name_offset).partition(b"@")[0])
 
 
 class Header(NamedTuple):
@@ -95,13 +106,13 @@ class Elf:
         section = self.sections.get(name)
         return self._read(section.offset, section.size_bytes) if section else b""
 
-    def dwarf(self, name: bytes) -> bytes:
+    def dwarf(self, name: str) -> bytes:
         """The unpacked contents of .debug_NAME."""
         try:
-            if packed := self.contents(b".zdebug_" + name):
+            if packed := self.contents(f".zdebug_{name}".encode()):
                 return zlib.decompress(packed[_GNU_COMPRESSION_HEADER_BYTES:])
-            data = self.contents(b".debug_" + name)
-            return _unpack(data) if data and self.sections[b".debug_" + name].flags & SHF_COMPRESSED else data
+            data = self.contents(section := f".debug_{name}".encode())
+            return _unpack(data) if data and self.sections[section].flags & SHF_COMPRESSED else data
         except (struct.error, zlib.error, OverflowError, MemoryError) as error:
             raise DamagedError from error
 
@@ -129,25 +140,25 @@ class Elf:
                 position = (value_at + value_size + mask) & ~mask
         return b""
 
-    def functions(self) -> list[Symbol]:
-        """Those that a symbol table defines."""
+    def symbols(self, kinds: tuple[int, ...]) -> list[Symbol]:
+        """Those of these types that a symbol table defines."""
         table = self.sections.get(b".symtab") or self.sections.get(b".dynsym")
         if table is None:
             return []
         names = self._contents_at(table.link)
         return [
-            (address, size, names, name)
+            Symbol(address, size, names, name)
             for name, info, section, address, size in self._table("=IBxHQQ", table.offset, table.size_bytes // 24)
-            if size and section and info & 15 in (STT_FUNC, STT_GNU_IFUNC)
+            if size and section and info & 15 in kinds
         ]
 
 
 def _unpack(section: bytes) -> bytes:
-    import zstandard
-
     (method, size_bytes), packed = _COMPRESSION_HEADER.unpack_from(section), section[_COMPRESSION_HEADER.size :]
     if method == ELFCOMPRESS_ZLIB:
         return zlib.decompress(packed, bufsize=size_bytes)
+    import zstandard
+
     try:
         return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(size_bytes)
     except zstandard.ZstdError as error:
@@ -155,8 +166,8 @@ def _unpack(section: bytes) -> bytes:
 
 
 class ElfFile(Elf):
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+    def __init__(self, path: str, descriptor: int) -> None:
+        self.path, self.descriptor = path, descriptor
         self.status = os.fstat(descriptor)
         super().__init__(lambda size, offset: os.pread(descriptor, size, offset), self.status.st_size)
 
@@ -165,7 +176,7 @@ class ElfFile(Elf):
 def open_elf(path: str) -> Iterator[ElfFile]:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe in the file's place must not block
     try:
-        yield ElfFile(descriptor)
+        yield ElfFile(path, descriptor)
     finally:
         os.close(descriptor)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
-from heapsnap.symbols.cache import Cache
+from heapsnap.symbols.cython_code import CythonCode
+from heapsnap.symbols.debug_files import Search
 from heapsnap.symbols.demangle import demangle
-from heapsnap.symbols.elf import DamagedError, Elf
-from heapsnap.symbols.symbol_table import SymbolTable
+from heapsnap.symbols.elf import FUNCTIONS, ElfFile
+from heapsnap.symbols.symbol_table import SymbolTable, symbols_of
 
 if TYPE_CHECKING:
     from heapsnap.symbols.dwarf import LineTable, Place
@@ -20,32 +20,39 @@ if TYPE_CHECKING:
 class Resolver:
     """Keeps what it needs in memory, so the files may go away afterwards."""
 
-    def __init__(self, module: Elf, debug: Elf, store: Cache, key: str, thread_count: int) -> None:
-        self._symbols = SymbolTable(module, debug)
+    def __init__(self, module: ElfFile, debug: ElfFile, search: Search, thread_count: int) -> None:
+        self._symbols = SymbolTable(symbols_of(module, debug, FUNCTIONS))
+        self._cython = CythonCode(self._symbols.mentions, debug.status.st_mtime_ns)
         self._demangle = cache(demangle)
         self._places: dict[Place, Place] = {}
-        self._has_dwarf = debug.has_dwarf
+        self._is_damaged = False
         self._lines: LineTable | None = None
-        if self._has_dwarf:
+        if debug.has_dwarf:
             from heapsnap.symbols.dwarf import LineTable
 
-            with suppress(DamagedError):
-                self._lines = LineTable(debug, store, key, thread_count)
+            try:
+                self._lines = LineTable(debug, search, thread_count)
+            except ValueError:
+                self._is_damaged = True
 
     @property
-    def dwarf_is_damaged(self) -> bool:
-        return self._has_dwarf and not self._lines
+    def defect(self) -> str:
+        """What is wrong with the debug information so far, as the end of a sentence."""
+        if self._is_damaged:
+            return "is damaged, so lines are missing"
+        if self._lines and self._lines.missing_file:
+            return f"needs {self._lines.missing_file}, which is missing or from another build; inlined calls lack names"
+        return ""
 
     def chains(self, addresses: Sequence[int]) -> dict[int, tuple[Place, ...]]:
         """For each address, the function that holds it, then the calls inlined there."""
-        found: list[list[Place]] = [[]] * len(addresses)
-        try:
-            found = self._lines.chains(addresses) if self._lines else found
-        except DamagedError:
-            self._lines = None
-        return dict(zip(addresses, map(self._readable_chain, addresses, found), strict=True))
+        return {address: self._chain(address) for address in addresses}
 
-    def _readable_chain(self, address: int, chain: list[Place]) -> tuple[Place, ...]:
+    def _chain(self, address: int) -> tuple[Place, ...]:
+        try:
+            chain = self._lines.chain(address) if self._lines else []
+        except ValueError:
+            chain, self._is_damaged = [], True
         (name, file, line), *inlined = chain or [("", "", 0)]
         # DWARF has only the bare name of a static C++ function, and glibc's internal name for a public one.
         outermost = (self._symbols.name(address, name) or name, file, line)
@@ -55,5 +62,5 @@ class Resolver:
         """Equal places become one object, which the cache then stores once."""
         if place not in self._places:
             name, file, line = place
-            self._places[place] = (self._demangle(name), sys.intern(file), line if file else 0)
+            self._places[place] = self._cython.translate(self._demangle(name), sys.intern(file), line if file else 0)
         return self._places[place]

@@ -1,20 +1,18 @@
-"""The function that holds an address, from ELF symbol tables."""
+"""The function or variable that holds an address, from ELF symbol tables."""
 
 import os
-from operator import itemgetter
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
 
-from sortedcontainers import SortedKeyList
+from heapsnap.symbols.elf import DamagedError, Elf, Symbol
 
-from heapsnap.symbols.elf import DamagedError, Elf, c_string
+_ADDRESS = attrgetter("address")
 
 
 class SymbolTable:
-    def __init__(self, module: Elf, debug: Elf) -> None:
-        source = debug if b".symtab" in debug.sections else module
-        functions = source.functions()
-        if b".symtab" not in source.sections and (packed := module.contents(b".gnu_debugdata")):
-            functions += _unpack_mini_debug_info(packed).functions()
-        self._functions = SortedKeyList(functions, key=itemgetter(0))
+    def __init__(self, symbols: list[Symbol]) -> None:
+        self._symbols = sorted(symbols, key=_ADDRESS)
+        self._strings = {symbol.strings for symbol in symbols}
 
     def name(self, address: int, preferred: str = "") -> str:
         """The mangled name, or nothing if no symbol covers the address.
@@ -22,15 +20,27 @@ class SymbolTable:
         Of several names for one function, the usual one has the fewest leading underscores: `strdup`, not `__strdup`.
         Identical functions that the linker folded are told apart by `preferred`.
         """
-        start = next(self._functions.irange_key(None, address, reverse=True), (0,))[0]
-        names = [
-            os.fsdecode(c_string(strings, offset).partition(b"@")[0])
-            for _, size, strings, offset in self._functions.irange_key(start, start)
-            if address < start + size
-        ]
+        if not (end := bisect_right(self._symbols, address, key=_ADDRESS)):
+            return ""
+        start = self._symbols[end - 1].address
+        aliases = self._symbols[bisect_left(self._symbols, start, key=_ADDRESS) : end]
+        names = [symbol.name for symbol in aliases if address < start + symbol.size_bytes]
         if len(names) == 1:
             return names[0]
         return min(names, key=lambda n: (len(n) - len(n.lstrip("_")), n != preferred, len(n), n), default="")
+
+    def mentions(self, text: str) -> bool:
+        """Whether some mangled name has it as a part."""
+        return any(os.fsencode(text) in strings for strings in self._strings)
+
+
+def symbols_of(module: Elf, debug: Elf, kinds: tuple[int, ...]) -> list[Symbol]:
+    """From the fullest table that the two files have."""
+    source = debug if b".symtab" in debug.sections else module
+    symbols = source.symbols(kinds)
+    if b".symtab" not in source.sections and (packed := module.contents(b".gnu_debugdata")):
+        symbols += _unpack_mini_debug_info(packed).symbols(kinds)
+    return symbols
 
 
 def _unpack_mini_debug_info(packed: bytes) -> Elf:

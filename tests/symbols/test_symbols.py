@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from support import compile_program, compile_text, missing, require, run
 
 from heapsnap.model import Frame, FrameKind
-from heapsnap.symbols import Module, Symbolizer, cache, dwarf
+from heapsnap.symbols import Module, Symbolizer, cache
 from heapsnap.symbols.demangle import demangle
 
 C_SOURCE = """#include <stdlib.h>
@@ -116,41 +117,61 @@ def test_rust_matches_llvm(tmp_path, flags):
     assert not [name for name in names if name.startswith(("_ZN", "_R")) or "$LT$" in name]
 
 
-@pytest.mark.parametrize(
-    ("command", "is_converted_whole"),
-    [
-        ("g++", False),
-        ("g++ -gdwarf-4 -no-pie -gz", False),
-        ("g++ -flto", True),  # whose units with code are a small part of it
-        ("clang++", False),
-        ("clang++ -gdwarf-4", True),
-    ],
-)
-def test_converting_only_some_units_gives_the_same_frames(
-    tmp_path, monkeypatch, cache_folder, command, is_converted_whole
-):
-    program, sources = tmp_path / "prog", [tmp_path / f"{name}.cpp" for name in ("unit1", "main", "unit2")]
+def build_units(tmp_path, command):
+    """A program of three units, which share inline functions."""
+    sources = [tmp_path / f"{name}.cpp" for name in ("unit1", "main", "unit2")]
     for path in sources:
         path.write_text(CXX_SOURCE.replace("main", path.stem).replace("kept", f"{path.stem}_kept"))
     compiler, *flags = command.split()
-    run(require(compiler), "-O2", "-g", "-rdynamic", *flags, *sources, "-o", program)
-    module = module_of(program)
-    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1 << 40)
-    whole = Symbolizer().resolve(module, calls(program))
-    addresses = [address for address, chain in whole.items() if chain[0].file or chain[0].function == "_start"]
-    whole = {address: whole[address] for address in addresses}
-    shutil.rmtree(cache_folder)
-    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
-    symbolizer = Symbolizer(thread_count=2)
-    symbolizer.resolve(module, addresses[:1])
-    program.unlink()
-    assert symbolizer.resolve(module, addresses) == whole
-    assert len({frame.file for chain in whole.values() for frame in chain if "/unit" in frame.file}) == 2
-    assert any(cache_folder.glob("*.lines*")) == is_converted_whole
+    run(require(compiler), "-O2", "-g", *flags, "-c", *sources, cwd=tmp_path)
+    run(compiler, "-O2", "-g", "-rdynamic", *flags, *sorted(tmp_path.glob("*.o")), "-o", "prog", cwd=tmp_path)
+    return tmp_path / "prog"
 
 
-def test_a_function_whose_address_another_unit_of_clangs_lists_keeps_its_lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "g++ -gdwarf-2 -no-pie -gz",
+        "g++ -flto",
+        "g++ -gdwarf64 -ffunction-sections -Wl,--gc-sections",
+        "clang++",
+        "clang++ -gdwarf-4",
+    ],
+)
+def test_several_units_match_llvm(tmp_path, command):
+    program = build_units(tmp_path, command)
+    assert_matches_llvm(program, calls(program))
+
+
+@pytest.mark.parametrize("command", ["g++", "g++ -gdwarf-4", "clang++", "clang++ -gdwarf-4"])
+def test_split_dwarf_gives_the_same_frames_from_dwo_files_and_from_a_package(tmp_path, cache_folder, command):
+    program = build_units(tmp_path, command)
+    frames = Symbolizer().resolve(module_of(program), calls(program))
+    build_units(tmp_path, f"{command} -gsplit-dwarf")
+    assert Symbolizer().resolve(module_of(program), calls(program)) == frames
+    packer = "dwp" if "-gdwarf-4" in command else "llvm-dwp"
+    if command != "g++":  # neither packer reads GCC's DWARF 5
+        run(require(packer), *tmp_path.glob("*.dwo"), "-o", "prog.dwp", cwd=tmp_path)
+        for path in tmp_path.glob("*.dwo"):
+            path.unlink()
+        shutil.rmtree(cache_folder)
+        assert Symbolizer().resolve(module_of(program), calls(program)) == frames
+
+
+def test_the_dwo_file_of_another_build_is_not_used_and_costs_only_the_inlined_calls(tmp_path):
+    program, address = build(tmp_path, "-gsplit-dwarf")
+    (dwo,) = tmp_path.glob("*.dwo")
+    dwo.rename(tmp_path / "right")
+    compile_text(C_SOURCE.replace("inner", "wrong"), tmp_path / "other.c", "-gsplit-dwarf")
+    next(tmp_path.glob("other*.dwo")).rename(dwo)
+    symbolizer = Symbolizer()
+    assert [frame[:3:2] for frame in symbolizer.resolve(module_of(program), [address])[address]] == [("outer", 2)]
+    assert f"{dwo.name}, which is missing or from another build" in symbolizer.notes[0]
+    (tmp_path / "right").rename(dwo)
+    assert names_and_lines(program, address) == EXPECTED
+
+
+def test_a_function_whose_address_another_unit_of_clangs_lists_keeps_its_lines(tmp_path):
     caller, callee, program = tmp_path / "caller.cpp", tmp_path / "callee.cpp", tmp_path / "prog"
     caller.write_text("void grow(); template <void (*F)()> void call() { F(); } int main() { call<grow>(); }")
     callee.write_text("#include <stdlib.h>\nvoid *volatile kept;\nvoid grow() { kept = malloc(1); }")
@@ -199,6 +220,17 @@ def test_libc_matches_llvm_and_aliases_have_their_usual_names():
 )
 def test_demangle(symbol, name):
     assert demangle(symbol) == name
+
+
+def test_globals_and_thread_locals_are_named_by_any_of_their_bytes(tmp_path):
+    source = "namespace shop { long rows[4] = {1}; thread_local long mine[2] = {1}; } int main() {}"
+    program = compile_text(source, tmp_path / "prog.cpp")
+    start = int(re.search(r"(\w+) D shop::rows", run(require("nm"), "-C", program).stdout)[1], 16)
+    for symbolizer in Symbolizer(), Symbolizer():  # the second is answered from the cache
+        assert symbolizer.variable(module_of(program), start + 31) == "shop::rows"
+        assert symbolizer.variable(module_of(program), start + 32) != "shop::rows"
+        assert symbolizer.variable(module_of(program), 8, is_thread_local=True) == "shop::mine"
+        assert symbolizer.variable(module_of(program), 8) == ""
 
 
 def test_stripped_code_never_takes_a_neighbours_name(tmp_path):
@@ -251,12 +283,31 @@ def test_mini_debug_info_names_local_functions(tmp_path):
     assert names_and_lines(program, address) == [("outer", 0)]
 
 
-def test_debug_information_shared_by_dwz(tmp_path):
-    program, address = build(tmp_path)
-    twin = compile_text(C_SOURCE, tmp_path / "twin.c")
-    run(require("dwz"), "-m", tmp_path / "common.debug", program, twin)
-    # An inlined function whose name moved to the common file keeps its file and line.
-    assert names_and_lines(program, address) == [("outer", 6), ("", 2)]
+@pytest.mark.parametrize("options", [[], ["--relative"], ["--dwarf-5"]], ids=str)
+def test_inlined_functions_keep_their_names_after_dwz_has_shared_them(tmp_path, cache_folder, options):
+    program, twin = (compile_text(CXX_SOURCE, tmp_path / name) for name in ("prog.cpp", "twin.cpp"))
+    frames = Symbolizer().resolve(module_of(program), calls(program))
+    shutil.rmtree(cache_folder)
+    run(require("dwz"), *options, "-m", tmp_path / "common.debug", program, twin)
+    (tmp_path / "common.debug").rename(tmp_path / "away")
+    symbolizer = Symbolizer()
+    assert symbolizer.resolve(module_of(program), calls(program)) != frames
+    assert "common.debug, which is missing" in symbolizer.notes[0]
+    (tmp_path / "away").rename(tmp_path / "common.debug")
+    assert Symbolizer().resolve(module_of(program), calls(program)) == frames
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_replaced_file_is_read_through_its_process_and_afterwards_from_the_cache(tmp_path, build_id):
+    source = C_SOURCE.replace("exported(); }", "exported(); int getchar(void); getchar(); }")
+    program = compile_text(source, tmp_path / "prog.c", f"-Wl,--build-id={build_id}")
+    module, address = module_of(program), calls(program, "malloc")[0]
+    with subprocess.Popen([program], stdin=subprocess.PIPE) as process:
+        compile_text("\n" + source, tmp_path / "prog.c", f"-Wl,--build-id={build_id}")
+        assert [frame[:3:2] for frame in Symbolizer().resolve(module, [address], process.pid)[address]] == EXPECTED
+    symbolizer = Symbolizer()
+    assert [frame[:3:2] for frame in symbolizer.resolve(module, [address])[address]] == EXPECTED
+    assert not symbolizer.notes
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
@@ -276,9 +327,7 @@ def test_a_lost_file_gives_offsets_and_a_note(tmp_path, build_id, fate):
     assert re.match(rf"{program} (was|is) {fate}", note)
 
 
-@pytest.mark.parametrize("little_bytes", [1, dwarf.LITTLE_BYTES])
-def test_random_damage_never_raises(tmp_path, monkeypatch, little_bytes):
-    monkeypatch.setattr(dwarf, "LITTLE_BYTES", little_bytes)
+def test_random_damage_never_raises(tmp_path):
     program, address = build(tmp_path)
     module, original, chance = module_of(program), program.read_bytes(), random.Random(2)
     interesting = [*range(1000), *range(len(original) - 6000, len(original))]
@@ -295,23 +344,22 @@ def test_a_path_that_is_not_utf8(tmp_path):
     assert names_and_lines(program.rename(tmp_path / "caf\udce9"), address) == EXPECTED
 
 
-def test_a_warm_cache_needs_no_symbolizer_library(tmp_path, cache_folder):
+def test_a_warm_cache_needs_no_reader_of_dwarf(tmp_path, cache_folder):
     program, address = build(tmp_path)
     script = f"""import sys
 from heapsnap.symbols import Module, Symbolizer
-print(Symbolizer().resolve({module_of(program)}, [{address}])[{address}][1].function, "symbolic" in sys.modules)"""
+frames = Symbolizer().resolve({module_of(program)}, [{address}])[{address}]
+print(frames[1].function, "heapsnap.symbols.dwarf" in sys.modules)"""
     assert [run(sys.executable, "-c", script).stdout for _ in range(2)] == ["inner True\n", "inner False\n"]
     assert not any(path.stat().st_mode & 0o077 for path in [cache_folder, *cache_folder.iterdir()])
 
 
 @pytest.mark.parametrize("damage", [lambda d: d[:-3], lambda d: d.replace(b"outer", b"wrong"), lambda d: bytes(len(d))])
-def test_damaged_cache_entries_are_made_again(tmp_path, cache_folder, monkeypatch, damage):
-    monkeypatch.setattr(dwarf, "LITTLE_BYTES", 1)
+def test_damaged_cache_entries_are_made_again(tmp_path, cache_folder, damage):
     program, address = build(tmp_path)
-    run("objcopy", "--remove-section=.debug_aranges", program)
     names_and_lines(program, address)
     whole = {entry: entry.read_bytes() for entry in cache_folder.iterdir()}
-    assert len(whole) == 2
+    assert len(whole) == 1
     for entry, data in whole.items():
         entry.write_bytes(damage(data))
     assert names_and_lines(program, address) == EXPECTED
@@ -336,7 +384,7 @@ def test_the_cache_drops_what_was_unused_for_longest(cache_folder, monkeypatch, 
         store.append(entry, bytes(100))
         os.utime(cache_folder / entry, (age, age))
     assert store.read("a") == [bytes(100)]
-    store.replace("d", bytes(100))
+    store.append("d", bytes(100))
     assert sorted(os.listdir(cache_folder)) == ["a", "c", "d"]
 
 
