@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "state/session.h"
 
-enum { HASHED_SIZE_BITS = 40, SAMPLE_BITS = 2, LEAF_BYTES = sizeof(uint32_t) << LEAF_BITS };
+enum { LEAF_BYTES = sizeof(uint32_t) << LEAF_BITS };
 
 unsigned malloc_granule_bits = GRANULE_BITS;
 PER_SESSION struct table shadow_leaves; // written under `lock`
@@ -19,7 +19,7 @@ static uint8_t filter_counts[1 << FILTER_BITS];
 static bool filter_is_used;
 
 static PER_SESSION struct lock lock;
-static PER_SESSION struct table hashed_blocks; // read and written under `lock`
+PER_SESSION struct table hashed_blocks; // read and written under `lock`
 
 void blocks_clear_filter(void) {
     if (filter_is_used) {

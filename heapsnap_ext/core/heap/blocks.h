@@ -21,8 +21,9 @@ struct block {
 enum { SIZE_BITS = 32 - HS_STACK_BITS, SIZE_MASK = (1 << SIZE_BITS) - 1 };
 enum { SLOT_CONTINUED = SIZE_MASK, SLOT_CONTINUATION = SIZE_MASK - 1 };
 enum { LEAF_BITS = 19, GRANULE_BITS = 4, HASHED_FROM_BYTES = 128 << 10, FILTER_BITS = 17 };
+enum { HASHED_SIZE_BITS = 40, SAMPLE_BITS = 2 };
 
-extern struct table shadow_leaves;
+extern struct table shadow_leaves, hashed_blocks;
 extern unsigned malloc_granule_bits; // no two of malloc's blocks start within one granule
 extern uint64_t hashed_filter[(1 << FILTER_BITS) / 64]; // marks hashed blocks, so that most frees need no lock
 

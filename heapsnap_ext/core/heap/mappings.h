@@ -6,6 +6,10 @@
 #include "base/loader.h"
 #include "heap/threads.h"
 
+// glibc's other name for sbrk, which no hook stands in front of.
+void *__sbrk(intptr_t change_bytes);
+static inline uintptr_t program_break(void) { return (uintptr_t)__sbrk(0); }
+
 // A system call that frees addresses happens under the lock, as another thread may map them at once.
 __attribute__((warn_unused_result)) bool mappings_lock(void);
 void mappings_unlock(void);

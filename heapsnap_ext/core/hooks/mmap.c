@@ -1,4 +1,4 @@
-// The hooks for mmap, mremap and munmap.
+// The hooks for mmap, mremap, munmap, brk and sbrk.
 //
 // An allocator may call them under its own lock while it starts up, so they do not look symbols up until a session
 // runs.
@@ -11,6 +11,7 @@
 #include "hooks/allocator.h"
 #include "hooks/mmap.h"
 #include "hooks/next.h"
+#include "hooks/pages.h"
 
 static void *raw_mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
     return (void *)syscall(SYS_mmap, address, size, protection, flags, file, offset);
@@ -29,11 +30,13 @@ static int raw_munmap(void *address, size_t size) { return syscall(SYS_munmap, a
 static __typeof__(&mmap) next_mmap = raw_mmap;
 static __typeof__(&mremap) next_mremap = raw_mremap;
 static __typeof__(&munmap) next_munmap = raw_munmap;
+static __typeof__(&sbrk) next_sbrk = __sbrk;
 
 void mmap_hooks_init(void) {
     next_mmap = host_find_next("mmap");
     next_mremap = host_find_next("mremap");
     next_munmap = host_find_next("munmap");
+    next_sbrk = host_find_next("sbrk") ?: __sbrk;
 }
 
 static struct span span_of(void *address, size_t size) {
@@ -124,4 +127,23 @@ EXPORTED void *mremap(void *old, size_t old_size, size_t size, int flags, ...) {
     }
     leave_core();
     return address;
+}
+
+static void after_moving_break(uintptr_t old_break, const struct caller *caller) {
+    if (session.config.pages_as_heap && program_break() != old_break)
+        pages_after_call(NULL, (struct block_home){0}, caller);
+}
+
+EXPORTED void *sbrk(intptr_t change_bytes) {
+    void *old_break = next_sbrk(change_bytes);
+    if (old_break != (void *)-1)
+        after_moving_break((uintptr_t)old_break, CALLER);
+    return old_break;
+}
+
+EXPORTED int brk(void *wanted) {
+    uintptr_t old_break = program_break();
+    int result = NEXT(brk)(wanted);
+    after_moving_break(old_break, CALLER);
+    return result;
 }

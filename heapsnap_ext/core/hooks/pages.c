@@ -1,42 +1,57 @@
-// See pages.h. The layouts are those of glibc's malloc/malloc.c and malloc/arena.c.
+// See pages.h.
 #include "hooks/pages.h"
 
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/table.h"
 #include "heap/capture.h"
+#include "heap/glibc_layout.h"
 #include "heap/mappings.h"
 #include "hooks/allocator.h"
-
-enum { IS_MMAPPED = 2, NON_MAIN_ARENA = 4, FLAG_BITS = 7, HEAP_MAX_BYTES = 64 << 20, HEAP_SIZE_OFFSET = 16 };
 
 // The end of the program break and of each arena's heap, by its start. Written under the mappings' lock.
 static PER_SESSION struct table known_ends;
 static uintptr_t first_break;
+// At most the true alignment of heaps, which is 64 MiB or four huge pages. Any thread raises it.
+static uintptr_t heap_alignment = 256 << 10;
+
+// While the alignment is too small, it leads to an address within the heap, which is safe to read.
+static uintptr_t heap_around(uintptr_t chunk) {
+    for (uintptr_t known = LOAD(heap_alignment), alignment = known;; alignment *= 2) {
+        uintptr_t start = chunk & -alignment;
+        if (alignment > known && !is_readable(start))
+            return 0;
+        struct glibc_heap heap = *(const struct glibc_heap *)start;
+        if (is_glibc_heap(heap, start) && chunk - start < heap.size_bytes) {
+            if (alignment > known)
+                STORE(heap_alignment, alignment);
+            return start;
+        }
+    }
+}
 
 static struct block_home home_of(void *block) {
     if (!block || !allocator.is_glibc)
         return (struct block_home){0};
-    const size_t *chunk = (const size_t *)block - 2;
-    size_t lead_bytes = chunk[0], size_and_flags = chunk[1];
-    uintptr_t start = (uintptr_t)chunk;
-    if (size_and_flags & IS_MMAPPED)
-        return (struct block_home){
-            .own_mapping = {start - lead_bytes, whole_pages(start + (size_and_flags & ~FLAG_BITS))}};
-    return (struct block_home){.heap = size_and_flags & NON_MAIN_ARENA ? start & -HEAP_MAX_BYTES : 0};
+    const struct glibc_chunk *chunk = (const struct glibc_chunk *)block - 1;
+    uintptr_t start = (uintptr_t)chunk, end = whole_pages(start + (chunk->size_and_flags & ~GLIBC_FLAG_BITS));
+    if (chunk->size_and_flags & GLIBC_IS_MMAPPED)
+        return (struct block_home){.own_mapping = {start - chunk->lead_bytes, end}};
+    if (chunk->size_and_flags & GLIBC_NON_MAIN_ARENA)
+        return (struct block_home){.heap = heap_around(start)};
+    return (struct block_home){.past_break = {start & -page_bytes(), start > program_break() ? end : 0}};
 }
 
 // The kernel reads it, since a heap is unmapped when it empties.
-static uintptr_t end_of_heap(uintptr_t heap) {
-    size_t size_bytes = 0;
-    struct iovec to = {&size_bytes, sizeof size_bytes}, from = {(void *)(heap + HEAP_SIZE_OFFSET), sizeof size_bytes};
+static uintptr_t end_of_heap(uintptr_t start) {
+    struct glibc_heap heap = {0};
+    struct iovec to = {&heap, sizeof heap}, from = {(void *)start, sizeof heap};
     SYSCALL(process_vm_readv, process_page.pid, &to, 1, &from, 1, 0);
-    return heap + (size_bytes <= HEAP_MAX_BYTES ? size_bytes : 0);
+    return start + (is_glibc_heap(heap, start) ? heap.size_bytes : 0);
 }
 
 static uintptr_t end_of(uintptr_t start) {
-    return whole_pages(start == first_break ? (uintptr_t)sbrk(0) : end_of_heap(start));
+    return whole_pages(start == first_break ? program_break() : end_of_heap(start));
 }
 
 static void follow(struct thread *thread, uintptr_t start, const struct caller *caller) {
@@ -54,7 +69,18 @@ static void follow(struct thread *thread, uintptr_t start, const struct caller *
     mappings_unlock();
 }
 
-void pages_start(void) { first_break = whole_pages((uintptr_t)sbrk(0)); }
+// The main arena never gives back what it has mapped, so its pages count as blocks first reach them.
+static void add_new_pages(struct thread *thread, struct span span, const struct caller *caller) {
+    uint32_t stack = capture_stack(thread, caller);
+    if (!mappings_lock())
+        return;
+    while (span.start < span.end && mappings_overlap((struct span){span.start, span.start + 1}))
+        span.start += page_bytes();
+    mappings_add(thread, span, stack);
+    mappings_unlock();
+}
+
+void pages_start(void) { first_break = whole_pages(program_break()); }
 
 struct block_home pages_before_release(void *block) {
     struct block_home home = home_of(block);
@@ -79,10 +105,11 @@ void pages_after_call(void *block, struct block_home released, const struct call
         mappings_add(thread, home.own_mapping, stack);
         mappings_unlock();
     }
+    if (home.past_break.end)
+        add_new_pages(thread, home.past_break, caller);
     follow(thread, first_break, caller);
     // A heap with a live block stays mapped, so a plain read can spare the system call.
-    if (home.heap &&
-        whole_pages(home.heap + *(size_t *)(home.heap + HEAP_SIZE_OFFSET)) != table_find(&known_ends, home.heap))
+    if (home.heap && home.heap + ((struct glibc_heap *)home.heap)->size_bytes != table_find(&known_ends, home.heap))
         follow(thread, home.heap, caller);
     if (released.heap)
         follow(thread, released.heap, caller);

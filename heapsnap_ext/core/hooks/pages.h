@@ -7,7 +7,8 @@
 // Where a block lies, as far as that can be gone once the block is freed.
 struct block_home {
     struct span own_mapping;
-    uintptr_t heap;
+    uintptr_t heap;         // of a thread's arena
+    struct span past_break; // its pages, if the main arena has had to map them; otherwise the end is 0
 };
 
 // As a session starts: what lies below the program break now is not its own.
