@@ -4,23 +4,22 @@ import os
 import shutil
 import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from python_runs import (
     BYTES_HEADER,
     PROGRAMS,
     SCENES,
+    ask,
     by_line,
     line_of,
     names,
     record_source,
-    require_free_threaded,
     stack_with,
     under,
 )
 from recording import CORE, functions, record
-from support import compile_program, heapsnap, missing, require_python, run
+from support import PYTHON_VERSIONS, compile_program, heapsnap, missing, require_python, run
 
 from heapsnap import load
 from heapsnap.model import FrameKind
@@ -28,8 +27,9 @@ from heapsnap.model import FrameKind
 SLACK_BYTES = 900  # the list that keeps the blocks grows on the same lines
 
 
-def ask(python, expression):
-    return run(python, "-c", f"import sys, sysconfig; print({expression})").stdout.strip()
+@pytest.fixture(scope="module", params=[*PYTHON_VERSIONS, "3.14t"])
+def python(request):
+    return require_python(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,7 @@ def library(tmp_path_factory):
 
 
 def check_lines(profile):
+    header_bytes = BYTES_HEADER + 16 * profile.processes[-1].command[0].endswith("t")
     sizes = by_line(profile, profile.processes[-1].end.usage)
     expected = {
         "local": 101_000,
@@ -54,18 +55,21 @@ def check_lines(profile):
         "malloc": 107_000,
         "malloc in a thread": 109_000,
         "handler": 113_000,
-        "small": 10_000 * (67 + BYTES_HEADER),
+        "small": 10_000 * (67 + header_bytes),
     }
     for tag, size_bytes in expected.items():
         assert size_bytes <= sizes[line_of(tag)] <= size_bytes + SLACK_BYTES, tag
-    assert sizes[line_of("dropped")] == 0
+    assert (sizes[line_of("small")], sizes[line_of("dropped")]) == (expected["small"], 0)
     assert profile.processes[-1].notes == ()
 
 
-def test_layouts_agree_with_the_headers(python, tmp_path):
-    include = ask(python, "sysconfig.get_path('include')")
+@pytest.mark.parametrize("version", [*PYTHON_VERSIONS, "3.14t", "3.15t"])
+def test_layouts_agree_with_the_headers(version, tmp_path):
+    """One macro makes a version's headers those of its free-threaded build."""
+    include = ask(require_python(version.removesuffix("t")), "sysconfig.get_path('include')")
     folders = (f"-I{include}", f"-I{include}/internal", f"-I{include}/internal/mimalloc", f"-iquote{CORE}")
-    *differences, count = run(compile_program(PROGRAMS / "layouts.c", tmp_path / "check", *folders)).stdout.splitlines()
+    flags = [*folders, *["-DPy_GIL_DISABLED=1"] * version.endswith("t")]
+    *differences, count = run(compile_program(PROGRAMS / "layouts.c", tmp_path / "check", *flags)).stdout.splitlines()
     assert differences == []
     assert int(count.split()[0]) > 40
 
@@ -73,7 +77,6 @@ def test_layouts_agree_with_the_headers(python, tmp_path):
 def test_blocks_stand_on_their_lines(scenes):
     profile, _ = scenes
     check_lines(profile)
-    assert by_line(profile, profile.end.usage)[line_of("small")] == 10_000 * (67 + BYTES_HEADER)
     assert by_line(profile, profile.processes[0].allocated)[line_of("dropped")] >= 114_000
 
 
@@ -305,33 +308,8 @@ thread.join()
 
 def test_a_subinterpreter_s_objects_stand_on_its_lines(python, tmp_path):
     profile = record_source(tmp_path, python, SUBINTERPRETER)
-    if ask(python, "sys.version_info < (3, 12)") == "True":
-        assert under(profile, profile.peak.usage, "work") >= 10_000 * (24 + 56)  # the thread's state stays the caller's
-        return
     assert under(profile, profile.peak.usage, "keep") >= 9_800 * (24 + 56)
     assert under(profile, profile.peak.usage, "drop") < 200 * (24 + 64)
-
-
-EMBEDDED = """
-def drop(x): made = (x * 0.5, [])
-def {name}(x): return (x * 0.25, [])
-kept = [drop(3.0) or {name}(3.0) for _ in range(5000)]
-"""
-
-
-@pytest.mark.parametrize(("version", "is_linked"), [("3.11", False), ("3.12", True), ("3.13", True), ("3.14", False)])
-def test_an_embedded_interpreter_that_starts_twice(version, is_linked, tmp_path):
-    home = ask(require_python(version), "sys.base_prefix")
-    shared = next(Path(home, "lib").glob(f"libpython{version}.so.1.0"), None) or missing(f"libpython{version}")
-    linking = ("-Wl,--no-as-needed", shared, f"-Wl,-rpath,{shared.parent}") if is_linked else ()
-    host = compile_program(PROGRAMS / "host.c", tmp_path / "host", "-ldl", *linking)
-    sources = [EMBEDDED.format(name=name) for name in ("first", "second")]
-    profile = record(tmp_path, "env", f"PYTHONHOME={home}", host, shared, *sources)
-    allocated = profile.processes[-1].allocated
-    for name in ("first", "second"):
-        assert under(profile, allocated, name) >= 5000 * (24 + 56 + 56)
-        assert under(profile, profile.end.usage, name) == 0
-    assert under(profile, profile.end.usage, "main", "after_python") == 301_000
 
 
 def test_a_script_or_a_module_gets_the_python_on_the_path(tmp_path):
@@ -347,9 +325,23 @@ def test_a_script_or_a_module_gets_the_python_on_the_path(tmp_path):
         assert by_line(profile, profile.end.usage, tmp_path / "app.py")[2] >= 500_000
 
 
-def test_an_unknown_build_gets_native_stacks_and_advice(library, tmp_path):
-    result = heapsnap("run", require_free_threaded(), PROGRAMS / "mixed.py", library, cwd=tmp_path)
-    profile = load(tmp_path / "out.hs")
-    assert "--tracer=tracemalloc" in result.stderr
-    assert names(stack_with(profile, profile.end.usage, 201_000))[-2:] == ["native_leaf", "inner_leaf"]
-    assert FrameKind.PYTHON not in {frame.kind for frame in profile.stacks.frames}
+FREE_THREADS = """
+import sys, threading
+def keep(items, count):
+    for index in range(count):
+        items[index] = index * 0.5
+def work(items):
+    started.wait()
+    for _ in range(20):
+        keep(items, len(items))
+started, lists = threading.Barrier(4), [[None] * 10_000 for _ in range(4)]
+threads = [threading.Thread(target=work, args=[items]) for items in lists]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+assert not sys._is_gil_enabled()
+"""
+
+
+def test_free_threads_have_every_object_on_its_line(tmp_path):
+    profile = record_source(tmp_path, require_python("3.14t"), FREE_THREADS)
+    assert by_line(profile, profile.end.usage, tmp_path / "app.py")[5] == 4 * 10_000 * 40
+    assert by_line(profile, profile.processes[0].allocated, tmp_path / "app.py")[5] == 20 * 4 * 10_000 * 40

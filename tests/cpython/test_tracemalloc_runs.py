@@ -12,7 +12,6 @@ from python_runs import (
     line_of,
     names,
     record_source,
-    require_free_threaded,
     stack_with,
     under,
 )
@@ -28,7 +27,7 @@ TOLERANCE_SHARE, TOLERANCE_BYTES = 0.01, 4096
 
 @pytest.fixture(params=["known", "free-threaded"])
 def either_python(request):
-    return require_python("3.13") if request.param == "known" else require_free_threaded()
+    return require_python("3.13") if request.param == "known" else require_python("3.14t")
 
 
 def test_the_engines_agree_on_each_line(python, tmp_path):
@@ -46,9 +45,9 @@ def test_the_engines_agree_on_each_line(python, tmp_path):
     assert (exact.processes[0].peak_is_sampled, sampled.processes[0].peak_is_sampled) == (False, True)
 
 
-def test_an_unknown_build_gets_python_lines_and_native_blocks(tmp_path):
+def test_a_free_threaded_build_gets_python_lines_and_native_blocks(tmp_path):
     library = compile_program(PROGRAMS / "library.c", tmp_path / "lib.so", "-shared", "-fPIC")
-    python = require_free_threaded()
+    python = require_python("3.14t")
     summary = heapsnap("run", PORTABLE, python, SCENES, cwd=tmp_path).stderr
     profile = load(tmp_path / "out.hs")
     assert "sampled" in summary and "cannot read" not in summary

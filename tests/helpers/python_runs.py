@@ -1,11 +1,10 @@
 """Records Python programs, and finds their bytes by function and by line."""
 
-import os
-import shutil
 from collections import Counter
+from pathlib import Path
 
 from recording import functions, record
-from support import ROOT, missing
+from support import ROOT, missing, require_python, run
 
 PROGRAMS = ROOT / "tests/programs/python"
 SCENES = PROGRAMS / "scenes.py"
@@ -48,5 +47,11 @@ def names(frames):
     return [frame.name for frame in frames]
 
 
-def require_free_threaded():
-    return shutil.which("python3.14t", path=os.environ.get("HEAPSNAP_TEST_PYTHONS")) or missing("Python 3.14t")
+def ask(python, expression):
+    return run(python, "-c", f"import sys, sysconfig; print({expression})").stdout.strip()
+
+
+def shared_python(version):
+    """A CPython's home folder and its shared library."""
+    home = Path(ask(require_python(version), "sys.base_prefix"))
+    return home, next(home.glob(f"lib/libpython{version}.so.1.0"), None) or missing(f"libpython{version}")

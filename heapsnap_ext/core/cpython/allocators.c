@@ -1,6 +1,7 @@
-// See allocators.h. The hooks are called with the GIL, and may not run Python code.
+// See allocators.h. The hooks are called by attached threads, and may not run Python code.
 #include "cpython/allocators.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "cpython/free_lists.h"
@@ -11,7 +12,7 @@
 enum { MEMORY = 1, OBJECTS = 2 }; // PyMemAllocatorDomain
 enum { MOST_POOLED_BYTES = 512 };
 
-// Written with the GIL.
+// Written while no other thread runs Python code.
 static struct python_allocator originals[OBJECTS + 1];
 static struct arena_allocator original_arenas;
 static bool is_installed[OBJECTS + 1], are_arenas_installed;
@@ -152,5 +153,24 @@ void allocators_remove(void) {
             python.set_allocator(domain, &originals[domain]);
             is_installed[domain] = false;
         }
+    }
+}
+
+// tracemalloc's own hooks have the allocators that it found as their context.
+void allocators_beneath_tracemalloc(void (*change_hooks)(void)) {
+    enum { NOT_TRACING = -2 };
+    struct python_allocator tops[OBJECTS + 1];
+    bool is_on_top = python.untrack(UINT_MAX, 0) != NOT_TRACING;
+    for (int domain = MEMORY; domain <= OBJECTS; domain++) {
+        python.get_allocator(domain, &tops[domain]);
+        is_on_top &= span_holds(python.span, (uintptr_t)tops[domain].malloc) &&
+                     span_holds(python.span, (uintptr_t)tops[domain].context);
+    }
+    for (int domain = MEMORY; is_on_top && domain <= OBJECTS; domain++)
+        python.set_allocator(domain, tops[domain].context);
+    change_hooks();
+    for (int domain = MEMORY; is_on_top && domain <= OBJECTS; domain++) {
+        python.get_allocator(domain, tops[domain].context);
+        python.set_allocator(domain, &tops[domain]);
     }
 }

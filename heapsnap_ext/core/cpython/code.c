@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "base/table.h"
-#include "cpython/free_lists.h"
 #include "cpython/interpreter.h"
+#include "cpython/unicode.h"
 #include "state/definitions.h"
 #include "state/session.h"
 
@@ -23,29 +23,6 @@ static PER_SESSION struct table codes; // written under the definitions' lock
 static struct known_code import_machinery;
 static void (*original_destructor)(void *code);
 
-// Writes a str as UTF-8 with its surrogates, or only counts if `text` is NULL. Returns the number of bytes.
-static size_t encode(const void *string, uint8_t *text) {
-    uint32_t state = FIELD(uint32_t, string, STRING_STATE), width = state >> STRING_WIDTH_BIT & 7;
-    bool is_compact = state >> STRING_COMPACT_BIT & 1, is_ascii = state >> STRING_ASCII_BIT & 1;
-    const char *data =
-        (const char *)string + (is_compact && is_ascii ? python.layout.ascii_data : python.layout.compact_data);
-    if (!is_compact)
-        data = *(const char **)data;
-    size_t length = FIELD(size_t, string, STRING_LENGTH), size_bytes = 0;
-    for (size_t index = 0; data && index < length && index < MOST_CHARACTERS; index++) {
-        uint32_t point = width == 1   ? ((uint8_t *)data)[index]
-                         : width == 2 ? ((uint16_t *)data)[index]
-                                      : ((uint32_t *)data)[index];
-        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        for (int byte = 0; text && byte <= more; byte++) {
-            uint32_t bits = point >> 6 * (more - byte);
-            text[size_bytes + byte] = byte ? 0x80 | (bits & 0x3f) : more ? 0xff80 >> more | bits : bits;
-        }
-        size_bytes += 1 + more;
-    }
-    return size_bytes;
-}
-
 static int32_t read_signed_varint(const uint8_t *next, const uint8_t *end) {
     uint32_t value = 0;
     for (unsigned shift = 0; next < end && shift < 32; shift += 6) {
@@ -59,8 +36,9 @@ static int32_t read_signed_varint(const uint8_t *next, const uint8_t *end) {
 // The format is in CPython's InternalDocs/code_objects.md. An instruction without a line gets the one before it.
 static void decode_lines(const void *code, struct known_code *known) {
     enum { ONE_LINE = 10, NO_COLUMNS = 13, NO_LOCATION = 15 };
-    const void *table = FIELD(void *, code, CODE_LINETABLE);
-    const uint8_t *next = &FIELD(uint8_t, table, BYTES_DATA), *end = next + FIELD(size_t, table, OBJECT_SIZE);
+    const void *table = OBJECT_FIELD(void *, code, CODE_LINETABLE);
+    const uint8_t *next = &OBJECT_FIELD(uint8_t, table, BYTES_DATA);
+    const uint8_t *end = next + OBJECT_FIELD(size_t, table, OBJECT_SIZE);
     uint32_t line = FIELD(int32_t, code, python.layout.code_first_line), unit = 0;
     for (; next < end; next++) {
         if (!(*next & 0x80))
@@ -83,17 +61,18 @@ bool is_import_machinery(const void *file, size_t size_bytes) {
 }
 
 static struct known_code *describe(const void *code) {
-    const void *name = FIELD(void *, code, CODE_QUALNAME), *file = FIELD(void *, code, CODE_FILENAME);
-    uint32_t name_bytes = encode(name, NULL), file_bytes = encode(file, NULL);
+    const void *name = OBJECT_FIELD(void *, code, CODE_QUALNAME), *file = OBJECT_FIELD(void *, code, CODE_FILENAME);
+    uint32_t name_bytes = encode_string(name, MOST_CHARACTERS, NULL);
+    uint32_t file_bytes = encode_string(file, MOST_CHARACTERS, NULL);
     uint32_t *record = definition_begin(HS_DEFINE_FUNCTION, sizeof *record + name_bytes + file_bytes);
     if (!record)
         return NULL;
     uint8_t *text = (uint8_t *)(record + 1);
-    *record = encode(name, text);
-    encode(file, text + name_bytes);
+    *record = encode_string(name, MOST_CHARACTERS, text);
+    encode_string(file, MOST_CHARACTERS, text + name_bytes);
     if (is_import_machinery(text + name_bytes, file_bytes))
         return &import_machinery;
-    size_t unit_count = FIELD(size_t, code, OBJECT_SIZE);
+    size_t unit_count = OBJECT_FIELD(size_t, code, OBJECT_SIZE);
     struct known_code *known = memory_take(known_bytes(unit_count));
     if (known) {
         known->owner = definition_commit_owner();
@@ -104,7 +83,6 @@ static struct known_code *describe(const void *code) {
 }
 
 __attribute__((noinline)) static uint32_t learn_instruction(const void *code, size_t index) {
-    free_lists_close_in_subinterpreter();
     if (!lock_take(&definitions_lock))
         return HS_FRAME_UNKNOWN;
     struct known_code *known = (struct known_code *)table_find(&codes, (uintptr_t)code);
@@ -152,6 +130,6 @@ static void destroy_code(void *code) {
 void watch_code_objects(void) {
     if (original_destructor)
         return;
-    original_destructor = FIELD(void *, python.code_type, TYPE_DEALLOC);
-    FIELD(void *, python.code_type, TYPE_DEALLOC) = destroy_code;
+    original_destructor = OBJECT_FIELD(void *, python.code_type, TYPE_DEALLOC);
+    OBJECT_FIELD(void *, python.code_type, TYPE_DEALLOC) = destroy_code;
 }

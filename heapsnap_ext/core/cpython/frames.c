@@ -3,7 +3,7 @@
 // Only the thread itself changes its frames, so this needs no GIL.
 #include "base/memory.h"
 #include "cpython/code.h"
-#include "cpython/interpreter.h"
+#include "cpython/thread_states.h"
 #include "cpython/tracemalloc/exclusion.h"
 #include "heap/capture.h"
 
@@ -44,18 +44,19 @@ __attribute__((noinline)) static struct python_walker *make_walker(struct thread
     return thread->python = walker;
 }
 
-HOT const char *top_frame(const void *thread_state) {
-    const struct layout *layout = &python.layout;
-    const void *holder = layout->thread_cframe ? FIELD(void *, thread_state, layout->thread_cframe) : thread_state;
-    return holder ? FIELD(char *, holder, layout->top_frame) : NULL;
-}
-
 HOT uintptr_t instruction_of(const char *frame) { return FIELD(uintptr_t, frame, FRAME_INSTRUCTION); }
 HOT bool is_shim(const char *frame) { return FIELD(uint8_t, frame, python.layout.frame_owner) >= FIRST_SHIM_OWNER; }
 HOT size_t hint_index(const char *frame) { return (uintptr_t)frame * 0x9e3779b97f4a7c15 >> (64 - HINT_BITS); }
 
 HOT const char *code_of(const char *frame) {
-    return (const char *)(FIELD(uintptr_t, frame, python.layout.frame_code) & ~(uintptr_t)CODE_TAG_BITS);
+    return (const char *)(FIELD(uintptr_t, frame, python.layout.frame_code) & ~(uintptr_t)REFERENCE_TAG_BITS);
+}
+
+HOT uintptr_t first_instruction(const char *frame, const char *code) {
+    if (LIKELY(!python.layout.is_free_threaded))
+        return (uintptr_t)code + python.layout.code_instructions;
+    const uintptr_t *copies = &FIELD(uintptr_t, ACQUIRE(FIELD(char *, code, CODE_COPIES)), COPIES_ENTRIES);
+    return copies[FIELD(int32_t, frame, FRAME_COPY_INDEX)];
 }
 
 HOT uint32_t number_of(const char *frame) {
@@ -63,7 +64,7 @@ HOT uint32_t number_of(const char *frame) {
     if (is_shim(frame))
         return HS_FRAME_HIDDEN;
     const char *code = code_of(frame);
-    intptr_t index = (intptr_t)(instruction_of(frame) - (uintptr_t)code - layout->code_instructions) / 2;
+    intptr_t index = (intptr_t)(instruction_of(frame) - first_instruction(frame, code)) / 2;
     bool has_started = index >= FIELD(int32_t, code, layout->code_first_traceable);
     if (!has_started && FIELD(uint8_t, frame, layout->frame_owner) != OWNED_BY_GENERATOR)
         return HS_FRAME_HIDDEN;
@@ -78,10 +79,10 @@ HOT void push_collapsing(struct path *path, uint32_t number) {
 }
 
 // The body of a module that is being imported. Before the import machinery runs the same code again, it allocates,
-// and that walk drops this level. So while the level holds, the many frames outside it need no look.
+// and that walk drops this level. So while the level holds, the many frames outside it need no comparing.
 HOT bool is_module_body(const struct path *callers, const char *frame, uint32_t number) {
     return callers->length && callers->frames[callers->length - 1] == HS_FRAME_IMPORT && number >= HS_FIRST_FRAME &&
-           !(FIELD(uint32_t, code_of(frame), CODE_FLAGS) & OPTIMIZED_CODE);
+           !(OBJECT_FIELD(uint32_t, code_of(frame), CODE_FLAGS) & OPTIMIZED_CODE);
 }
 
 // Returns 0, or the innermost level that has changed. Each frame is known to be alive once the one inside it holds,
@@ -183,7 +184,7 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
     walker->stack = HS_STACK_NONE;
     if (LIKELY(walker->path.length && !session.config.native))
         return walker->stack = stack_of_path(&walker->path);
-    if (session.config.beside_tracemalloc && exclusion_is_table_block(caller))
+    if (python.uses_tracemalloc && exclusion_is_table_block(caller))
         return HS_STACK_IGNORED;
     // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
     if (!walker->path.length && python.is_program && thread->tid == process_page.pid &&
@@ -198,8 +199,8 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
 uint32_t python_capture_stack(struct thread *thread, const struct caller *caller) {
     if (python_has_ended())
         return HS_STACK_NONE;
-    const void *thread_state = python_thread_state();
-    const char *frame = thread_state ? top_frame(thread_state) : NULL;
+    const void *thread_state = find_running_state(thread, caller).state;
+    const char *frame = thread_state ? python_top_frame(thread_state) : NULL;
     const struct python_walker *walker = thread->python;
     // One instruction often makes many objects.
     if (LIKELY(walker) && walker->stack && walker->levels[walker->level_count].frame == frame &&

@@ -3,40 +3,62 @@
 
 #include <string.h>
 
-#include "cpython/interpreter.h"
 #include "state/session.h"
 
+// A closed one has no head, so that it gives nothing, and a count so high that it takes nothing.
+// The low bits of that count keep the former head, for the day that the list is reopened.
 struct uniform_list {
     void *head;
     int64_t count;
 };
+#define CLOSED_COUNT (INT64_C(1) << 62)
 
 typedef void destructor(void *object);
 
 static const int32_t HIGH = FULL, ZERO = 0;
 const int32_t *watched_high_count = &HIGH, *watched_zero_count = &ZERO;
 
-// All with the GIL.
-static char *floats; // the head of the floats' list; NULL while the lists are open
+// Written by the thread that has set `is_tending`, or while no other runs Python code.
+void *tended_interpreter;
+static size_t floats_offset; // of the floats' head, within whatever owns the lists; 0 while they are open
+static char *floats;         // that head in `tended_interpreter`
 static bool is_tending;
-static struct uniform_list set_aside[MOST_UNIFORM_LISTS];
 static destructor *original_destructors[FREE_LIST_COUNT];
 static _Alignas(16) char stand_in_types[2][MOST_TYPE_BYTES];
 
 static bool is_in_main_interpreter(void) {
-    void *thread_state = python.this_thread_state();
+    void *thread_state = python.attached_state();
     return thread_state && FIELD(void *, thread_state, THREAD_INTERPRETER) == python.main_interpreter();
 }
 
-// Where the lists lie depends on the processor and the build, so a float is freed and looked for.
-static char *find_floats(void) {
-    char *first = (char *)python.main_interpreter() + python.layout.floats - FLOATS_SEARCH_BYTES;
+// Where the lists lie depends on the processor and the build, so a float is freed and searched for.
+static size_t find_floats(const void *owner) {
+    size_t first = python.layout.floats - FLOATS_SEARCH_BYTES;
     void *probe = python.make_float(0.5);
     python.drop_reference(probe);
-    for (char *place = first; probe && place < first + 2 * FLOATS_SEARCH_BYTES; place += sizeof probe)
-        if (*(void **)place == probe)
-            return place;
-    return NULL;
+    for (size_t offset = first; probe && offset < first + 2 * FLOATS_SEARCH_BYTES; offset += sizeof probe)
+        if (FIELD(void *, owner, offset) == probe)
+            return offset;
+    return 0;
+}
+
+// A negative count means that the owner is ending, and has closed the list itself.
+static void close_uniform_lists(void *owner) {
+    struct uniform_list *lists = &FIELD(struct uniform_list, owner, floats_offset);
+    for (struct uniform_list *list = lists; list < lists + python.layout.uniform_list_count; list++)
+        if (list->count >= 0 && list->count < CLOSED_COUNT)
+            *list = (struct uniform_list){NULL, CLOSED_COUNT | (intptr_t)list->head};
+}
+
+static void reopen_uniform_lists(void *owner) {
+    struct uniform_list *lists = &FIELD(struct uniform_list, owner, floats_offset);
+    for (struct uniform_list *list = lists; list < lists + python.layout.uniform_list_count; list++) {
+        if (list->count < CLOSED_COUNT)
+            continue;
+        *list = (struct uniform_list){(void *)(list->count - CLOSED_COUNT), 0};
+        for (void *item = list->head; item; item = *(void **)item)
+            list->count++;
+    }
 }
 
 static void empty(enum free_list_name name) {
@@ -119,20 +141,21 @@ static void swap_destructors(bool is_closing) {
 static void close_lists(void) {
     const struct layout *layout = &python.layout;
     watched_high_count = &HIGH;
-    if (!(floats = find_floats())) {
+    void *owner = layout->is_free_threaded ? python.attached_state() : python.main_interpreter();
+    STORE(floats_offset, find_floats(owner));
+    if (!floats_offset) {
         if (enter_core()) {
             session_flag(HS_OPEN_FREE_LISTS);
             leave_core();
         }
         return;
     }
-    struct uniform_list *lists = (struct uniform_list *)floats;
-    for (size_t index = 0; index < layout->uniform_list_count; index++) {
-        set_aside[index] = lists[index];
-        lists[index] = (struct uniform_list){NULL, FULL};
-    }
-    if (layout->uniform_list_count)
+    STORE(tended_interpreter, layout->is_free_threaded ? NULL : owner);
+    if (layout->uniform_list_count) {
+        close_uniform_lists(owner);
         return;
+    }
+    floats = (char *)owner + floats_offset;
     swap_destructors(true);
     watched_high_count = (int32_t *)(floats + layout->free_lists[FLOATS].count);
     if (!layout->free_lists[DICT_KEYS].closed)
@@ -140,57 +163,63 @@ static void close_lists(void) {
 }
 
 void free_lists_tend(void) {
-    if (!is_in_main_interpreter() || is_tending)
+    if (!is_in_main_interpreter() || __atomic_exchange_n(&is_tending, true, __ATOMIC_ACQUIRE))
         return;
-    if (python_status.is_finalizing()) {
+    if (python_status.is_finalizing())
         free_lists_reopen();
-        return;
-    }
-    is_tending = true;
-    if (!floats)
+    else if (!floats_offset)
         close_lists();
     bool were_reopened = *watched_high_count < FULL / 2;
     for (enum free_list_name name = 0; floats && name < FREE_LIST_COUNT; name++)
         if (were_reopened || name == DICT_KEYS)
             empty(name);
-    is_tending = false;
+    PUBLISH(is_tending, false);
 }
 
 void free_lists_close(void) {
-    if (!floats)
+    if (!floats_offset)
         watched_high_count = &ZERO;
 }
 
-void free_lists_forget(void) { floats = NULL; }
+void free_lists_forget(void) {
+    floats_offset = 0;
+    floats = tended_interpreter = NULL;
+}
 
-// Such a count only decides whether the list takes an item, so a race with its owner does no harm.
-void free_lists_close_in_subinterpreter(void) {
+// Before 3.14, a subinterpreter has only those lists closed that a count alone closes, and keeps their items.
+void free_lists_close_others(void *thread_state) {
     const struct layout *layout = &python.layout;
-    char *main_floats = LOAD(floats), *main = python.main_interpreter();
-    char *own = FIELD(char *, python.this_thread_state(), THREAD_INTERPRETER);
-    if (!main_floats || own == main)
+    size_t offset = LOAD(floats_offset);
+    char *owner = layout->is_free_threaded ? thread_state : FIELD(char *, thread_state, THREAD_INTERPRETER);
+    if (!offset)
         return;
-    char *own_floats = own + (main_floats - main);
-    for (size_t index = 0; index < layout->uniform_list_count; index++)
-        STORE(((struct uniform_list *)own_floats)[index].count, FULL);
-    for (const struct free_list *list = layout->free_lists; list < layout->free_lists + FREE_LIST_COUNT; list++)
-        for (int index = 0; list->closed == FULL && index < list->repeats; index++)
-            STORE(((int32_t *)(own_floats + list->count))[index], FULL);
+    if (layout->uniform_list_count) {
+        if (FIELD(struct uniform_list, owner, offset).count < CLOSED_COUNT)
+            close_uniform_lists(owner);
+    } else if (FIELD(int32_t, owner + offset, layout->free_lists[FLOATS].count) < FULL / 2) {
+        for (const struct free_list *list = layout->free_lists; list < layout->free_lists + FREE_LIST_COUNT; list++)
+            for (int index = 0; list->closed == FULL && index < list->repeats; index++)
+                (&FIELD(int32_t, owner + offset, list->count))[index] = FULL;
+    }
 }
 
 void free_lists_reopen(void) {
     const struct layout *layout = &python.layout;
     watched_high_count = &HIGH;
     watched_zero_count = &ZERO;
-    if (!floats)
-        return;
-    memcpy(floats, set_aside, layout->uniform_list_count * sizeof *set_aside);
-    if (!layout->uniform_list_count)
+    if (floats_offset && layout->is_free_threaded) {
+        for (void *state = python.first_thread_state(python.main_interpreter()); state;
+             state = python.next_thread_state(state))
+            reopen_uniform_lists(state);
+    } else if (floats_offset && layout->uniform_list_count) {
+        reopen_uniform_lists(tended_interpreter);
+    } else if (floats_offset) {
         swap_destructors(false);
-    for (const struct free_list *list = layout->free_lists; list < layout->free_lists + FREE_LIST_COUNT; list++) {
-        int32_t *counts = (int32_t *)(floats + list->count);
-        for (int index = 0; list->closed && index < list->repeats; index++)
-            counts[index] = counts[index] == list->closed ? 0 : counts[index];
+        for (const struct free_list *list = layout->free_lists; list < layout->free_lists + FREE_LIST_COUNT; list++) {
+            int32_t *counts = (int32_t *)(floats + list->count);
+            for (int index = 0; list->closed && index < list->repeats; index++)
+                counts[index] = counts[index] == list->closed ? 0 : counts[index];
+        }
     }
-    floats = NULL;
+    free_lists_forget();
 }

@@ -1,7 +1,7 @@
 // Keeps CPython's free lists empty, so that a recycled object is allocated anew, on the line that reuses it.
 #pragma once
 
-#include "cpython/layouts.h"
+#include "cpython/interpreter.h"
 
 // A full collection reopens some lists, and before 3.13 that of dictionary keys cannot be closed.
 // So two counts are watched: one that is high while the lists are closed, and one that is 0 while they are empty.
@@ -19,7 +19,15 @@ HOT void free_lists_keep_empty(void) {
 void free_lists_close(void);
 // When the interpreter whose lists were closed is gone.
 void free_lists_forget(void);
-// Closes those lists of the calling thread's interpreter that a count alone closes. It needs no GIL.
-void free_lists_close_in_subinterpreter(void);
-// With the GIL.
+// While no other thread runs Python code.
 void free_lists_reopen(void);
+
+// The interpreter whose lists the functions above keep closed. NULL on a free-threaded build, where threads have them.
+extern void *tended_interpreter;
+void free_lists_close_others(void *thread_state);
+
+// Closes the lists of a subinterpreter or of a free thread. The calling thread is attached to the state.
+HOT void free_lists_close_for_thread(void *thread_state) {
+    if (UNLIKELY(FIELD(void *, thread_state, THREAD_INTERPRETER) != LOAD(tended_interpreter)))
+        free_lists_close_others(thread_state);
+}

@@ -20,13 +20,17 @@ struct python_status python_status;
 
 static void *scope = RTLD_DEFAULT;
 
-static void *find(const char *name) { return dlsym(scope, name); }
+void *python_find(const char *name) { return dlsym(scope, name); }
 
 static bool find_functions(void) {
     bool has_all = true;
-#define NEED(field, name) (has_all &= (python.field = find(name)) != NULL)
-    NEED(main_interpreter, "PyInterpreterState_Main");
-    python_status.is_finalizing = find(python.layout.minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing");
+#define NEED(field, name) (has_all &= (python.field = python_find(name)) != NULL)
+    NEED(main_interpreter, "PyInterpreterState_Main"), NEED(untrack, "PyTraceMalloc_Untrack");
+    NEED(attached_state, python.layout.minor < 13 ? "_PyThreadState_UncheckedGet" : "PyThreadState_GetUnchecked");
+    NEED(first_thread_state, "PyInterpreterState_ThreadHead"), NEED(next_thread_state, "PyThreadState_Next");
+    if (python.layout.is_free_threaded)
+        NEED(stop_the_world, "_PyEval_StopTheWorld"), NEED(start_the_world, "_PyEval_StartTheWorld");
+    python_status.is_finalizing = python_find(python.layout.minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing");
     has_all &= python_status.is_finalizing != NULL;
     NEED(get_allocator, "PyMem_GetAllocator"), NEED(set_allocator, "PyMem_SetAllocator");
     NEED(get_arena_allocator, "PyObject_GetArenaAllocator"), NEED(set_arena_allocator, "PyObject_SetArenaAllocator");
@@ -35,14 +39,13 @@ static bool find_functions(void) {
     NEED(releasers[RELEASE_MEMORY], "PyMem_Free");
     NEED(code_type, "PyCode_Type"), NEED(list_type, "PyList_Type"), NEED(dict_type, "PyDict_Type");
     NEED(slice_type, "PySlice_Type"), NEED(context_type, "PyContext_Type");
-    python.allocator_name = find("_PyMem_GetCurrentAllocatorName");
+    python.allocator_name = python_find("_PyMem_GetCurrentAllocatorName");
     return has_all;
 }
 
-// Debug, free-threaded and 32-bit builds lay their objects out differently, as those that trace references did to 3.12.
+// Debug and 32-bit builds lay their objects out differently, as those that trace references did to 3.12.
 static bool is_usual_build(const struct layout *layout) {
-    return sizeof(void *) == 8 && !find("_Py_NegativeRefcount") && !find("_Py_DecRefShared") &&
-           (layout->minor > 12 || !find("_Py_ForgetReference"));
+    return sizeof(void *) == 8 && !python_find("_Py_NegativeRefcount") && (layout->minor > 12 || !python_find("_Py_ForgetReference"));
 }
 
 static bool executable_is_python(void) {
@@ -52,28 +55,32 @@ static bool executable_is_python(void) {
     return name && !strncmp(name, "/python", 7) && (!name[7] || (name[7] >= '0' && name[7] <= '9'));
 }
 
-static _Unwind_Reason_Code look_for_main(struct _Unwind_Context *context, void *unused) {
+static _Unwind_Reason_Code find_main(struct _Unwind_Context *context, void *unused) {
     python.is_program |= _Unwind_GetRegionStart(context) == python.main_function;
     return _URC_NO_REASON;
 }
 
-static bool is_beside_tracemalloc(void) {
-    return session.config.beside_tracemalloc && session.config.heap && !session.config.pages_as_heap;
+// tracemalloc can be started from here only before the interpreter is.
+static bool should_use_tracemalloc(bool is_readable) {
+    const struct hs_config *config = &session.config;
+    bool has_started = !python.main_interpreter || python.main_interpreter();
+    return config->heap && !config->pages_as_heap && (config->beside_tracemalloc || (!is_readable && !has_started));
 }
 
 void python_init(void) {
-    if (!(python.this_thread_state = find("PyGILState_GetThisThreadState")))
+    if (!(python.this_thread_state = python_find("PyGILState_GetThisThreadState")))
         return;
-    const unsigned long *version = find("Py_Version");
-    const struct layout *layout = version ? layout_of(*version) : NULL;
+    const unsigned long *version = python_find("Py_Version");
+    const struct layout *layout = version ? layout_of(*version, python_find("_Py_DecRefShared")) : NULL;
     if (layout && !is_usual_build(layout))
         layout = NULL;
     if (layout)
         python.layout = *layout;
-    bool has_functions = find_functions();
-    python.is_unknown = is_beside_tracemalloc() ? !bootstrap_find_functions(scope) : !layout || !has_functions;
+    bool is_readable = find_functions() && layout;
+    python.uses_tracemalloc = should_use_tracemalloc(is_readable);
+    python.is_unknown = python.uses_tracemalloc ? !bootstrap_find_functions(scope) : !is_readable;
     python.span = loader_span(python.this_thread_state);
-    python.main_function = (uintptr_t)find("Py_BytesMain");
+    python.main_function = (uintptr_t)python_find("Py_BytesMain");
     python.is_program = executable_is_python();
     PUBLISH(python_status.state, python.is_unknown ? PYTHON_ABSENT : PYTHON_DORMANT);
 }
@@ -93,47 +100,67 @@ void python_notice_module(const struct loaded_module *module) {
     errno = saved_errno;
 }
 
-void python_install_hooks(void) {
+static void install_hooks(void) {
     watch_code_objects();
     allocators_install();
     free_lists_close();
 }
 
-void python_remove_hooks(void) {
+static void remove_hooks(void) {
     free_lists_reopen();
     allocators_remove();
 }
 
+// As the GIL does elsewhere, stopping the world keeps other threads from meeting a change that is half made.
+static void change_running_interpreter(void (*change_hooks)(void)) {
+    void *interpreter = FIELD(void *, python.attached_state(), THREAD_INTERPRETER);
+    if (python.stop_the_world)
+        python.stop_the_world(interpreter);
+    allocators_beneath_tracemalloc(change_hooks);
+    if (python.start_the_world)
+        python.start_the_world(interpreter);
+}
+
+void python_install_hooks(void) {
+    STORE(python_status.state, PYTHON_RUNNING);
+    change_running_interpreter(install_hooks);
+}
+
+void python_remove_hooks(void) {
+    if (LOAD(python_status.state) != PYTHON_ABSENT)
+        change_running_interpreter(remove_hooks);
+}
+
 // The first thread state comes after the interpreter has chosen its allocators, and before it makes objects.
-void *python_wake(void) {
+bool python_wake(void) {
     static bool has_woken;
-    bool is_portable = is_beside_tracemalloc();
-    void *thread_state = (is_portable ? LOAD(has_woken) : python_status.is_finalizing()) ? NULL : python.this_thread_state();
-    if (!thread_state)
-        return NULL;
+    if ((python.uses_tracemalloc ? LOAD(has_woken) : python_status.is_finalizing()) || !python.this_thread_state())
+        return false;
     if (!__atomic_exchange_n(&has_woken, true, __ATOMIC_RELAXED)) {
         // A renamed interpreter is known by its main function.
         if (!python.is_program && python.main_function)
-            _Unwind_Backtrace(look_for_main, NULL);
-        is_portable ? bootstrap_arm() : python_install_hooks();
-    } else if (!is_portable) {
+            _Unwind_Backtrace(find_main, NULL);
+        python.uses_tracemalloc ? bootstrap_arm() : install_hooks();
+    } else if (!python.uses_tracemalloc) {
         // A host has started another interpreter.
         allocators_forget_lost();
         free_lists_forget();
-        python_install_hooks();
+        install_hooks();
     }
-    if (is_portable)
-        return NULL;
-    STORE(python_status.state, PYTHON_RUNNING);
-    return thread_state;
+    if (!python.uses_tracemalloc)
+        STORE(python_status.state, PYTHON_RUNNING);
+    return !python.uses_tracemalloc;
 }
 
 bool python_finish(void) {
-    __atomic_store_n(&python_status.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST);
+    bool is_first = __atomic_exchange_n(&python_status.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST) == PYTHON_RUNNING;
     if (python.is_program) {
         mappings_measure();
         events_apply_all();
         session_stop(HS_STOP_PYTHON_ENDED);
+    } else if (is_first || python.uses_tracemalloc) {
+        static const char LABEL[] = "end of Python"; // collect/python_end.py knows it
+        events_take_named_snapshot(LABEL, strlen(LABEL));
     }
     // The interpreter is about to free the frames of daemon threads, which may be walking them.
     if (python.this_thread_state() && SYSCALL(gettid) == process_page.pid)

@@ -7,6 +7,8 @@
 #include "stacks/python.h"
 
 #define FIELD(type, object, offset) (*(type *)((char *)(object) + (offset)))
+// For the offsets that layouts.h lists under objects.
+#define OBJECT_FIELD(type, object, offset) FIELD(type, object, (offset) + python.layout.header_extra_bytes)
 
 // PyMemAllocatorEx.
 struct python_allocator {
@@ -29,10 +31,15 @@ struct python {
     struct layout layout;
     struct span span; // of the module that holds the interpreter
     bool is_unknown;  // there is one, but of a version or build that the core cannot read
+    bool uses_tracemalloc; // its blocks come from tracemalloc/, by choice or because it has no known layout
     bool is_program;  // the process ends with it
     uintptr_t main_function;
 
-    void *(*this_thread_state)(void), *(*main_interpreter)(void);
+    void *(*this_thread_state)(void); // the one that the thread made, even if it has handed that to another
+    void *(*attached_state)(void), *(*main_interpreter)(void);
+    void *(*first_thread_state)(void *interpreter), *(*next_thread_state)(void *state);
+    void (*stop_the_world)(void *interpreter), (*start_the_world)(void *interpreter); // free-threaded builds only
+    int (*untrack)(unsigned domain, uintptr_t address);                               // tracemalloc's
     void (*get_allocator)(int domain, struct python_allocator *),
         (*set_allocator)(int domain, struct python_allocator *);
     void (*get_arena_allocator)(struct arena_allocator *), (*set_arena_allocator)(struct arena_allocator *);
@@ -45,14 +52,19 @@ struct python {
 extern struct python python;
 
 void python_init(void);
+// A symbol of the interpreter, or NULL. It may allocate.
+void *python_find(const char *name);
 
-// For a host that starts in a running interpreter. The caller holds the GIL.
+HOT const char *python_top_frame(const void *thread_state) {
+    const struct layout *layout = &python.layout;
+    const void *holder = layout->thread_cframe ? FIELD(void *, thread_state, layout->thread_cframe) : thread_state;
+    return holder ? FIELD(char *, holder, layout->top_frame) : NULL;
+}
+
+// For a host that starts in a running interpreter. The calling thread is attached, and is not in the core.
 // Hooks that others have since wrapped stay in place, and serve the next session.
 void python_install_hooks(void);
 void python_remove_hooks(void);
 
-// The thread's state, or NULL if it has none that is safe to read. The caller is in the core.
-void *python_wake(void);
-HOT void *python_thread_state(void) {
-    return LIKELY(LOAD(python_status.state) == PYTHON_RUNNING) ? python.this_thread_state() : python_wake();
-}
+// Hooks an interpreter as soon as it can be. False until its frames may be read. The caller is in the core.
+bool python_wake(void);

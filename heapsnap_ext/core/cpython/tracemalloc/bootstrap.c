@@ -194,12 +194,11 @@ static void *finish(void *self, void *unused) {
     take_last_look();
     __atomic_store_n(&phase, FINISHED, __ATOMIC_SEQ_CST);
     wait_for_helper();
-    if (!python.is_program)
-        traces_show(NULL);
-    else if (enter_core()) {
+    if (enter_core()) {
         python_finish();
         leave_core();
     }
+    traces_show(NULL); // for a host that goes on
     return none();
 }
 

@@ -2,7 +2,6 @@
 #include "hosts/embedded/tracing.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/memfd.h>
 #include <unistd.h>
 
@@ -14,8 +13,6 @@
 #include "hosts/start.h"
 #include "state/ledger.h"
 #include "state/store.h"
-
-int PyTraceMalloc_Untrack(unsigned domain, uintptr_t address);
 
 static const struct hs_config *wanted_config; // only while a session starts, so that a forked child records nothing
 static int state_file;
@@ -46,26 +43,6 @@ static bool start_session(const struct hs_config *config, int file, bool counts_
     return is_started;
 }
 
-// tracemalloc.stop() puts back the allocators that it found, which would drop any hook above them. So while it traces,
-// the hooks come and go beneath it. Its own hooks have what it found as their context.
-static void beneath_tracemalloc(void (*change_hooks)(void)) {
-    enum { FIRST_DOMAIN = 1, DOMAINS = 3, NOT_TRACING = -2 };
-    struct python_allocator tops[DOMAINS];
-    bool is_on_top = PyTraceMalloc_Untrack(UINT_MAX, 0) != NOT_TRACING;
-    for (int domain = FIRST_DOMAIN; domain < DOMAINS; domain++) {
-        python.get_allocator(domain, &tops[domain]);
-        is_on_top &= span_holds(python.span, (uintptr_t)tops[domain].malloc) &&
-                     span_holds(python.span, (uintptr_t)tops[domain].context);
-    }
-    for (int domain = FIRST_DOMAIN; is_on_top && domain < DOMAINS; domain++)
-        python.set_allocator(domain, tops[domain].context);
-    change_hooks();
-    for (int domain = FIRST_DOMAIN; is_on_top && domain < DOMAINS; domain++) {
-        python.get_allocator(domain, tops[domain].context);
-        python.set_allocator(domain, &tops[domain]);
-    }
-}
-
 enum tracing_outcome tracing_start(const struct hs_config *config, int file, bool counts_only) {
     enum tracing_outcome outcome = TRACING_STARTED;
     STORE(this_thread.busy, BUSY);
@@ -81,8 +58,7 @@ enum tracing_outcome tracing_start(const struct hs_config *config, int file, boo
         tracing_stop(false);
         return outcome;
     }
-    STORE(python_status.state, PYTHON_RUNNING);
-    beneath_tracemalloc(python_install_hooks);
+    python_install_hooks();
     return outcome;
 }
 
@@ -92,8 +68,7 @@ void tracing_stop(bool is_forked) {
     if (!is_forked)
         redirections_undo();
     leave_core();
-    if (python_status.state != PYTHON_ABSENT)
-        beneath_tracemalloc(python_remove_hooks);
+    python_remove_hooks();
 }
 
 void tracing_stop_walking_stacks(void) {
