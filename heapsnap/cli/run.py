@@ -115,6 +115,8 @@ def command(
         _warn(f"{cause.removesuffix('.')}; the run's state is kept, and `heapsnap recover -o FILE` saves it.")
         end_like(supervisor.wait_status or _FAILED)
     supervisor.folder.remove()
+    if warning := supervisor.chores.warning():
+        _warn(warning)
     if not profile:
         if not supervisor.obstacle:
             _warn(f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room.")

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from heapsnap_ext.collect.state_file import StateCopy
+
 if TYPE_CHECKING:
     from zstandard import ZstdCompressor
 
-    from heapsnap_ext.collect.state_file import StateCopy
-
 _LENGTH_BYTES = 8
 _HEAD = struct.Struct("2Q")  # an Omitted
+_FRAME_START = b"\x28\xb5\x2f\xfd"  # of Zstandard's format; each entry is its length and then one frame
 
 
 class Entry(NamedTuple):
@@ -40,14 +41,15 @@ class Archive:
         self.omitted = Omitted()
         self.size_bytes = _HEAD.size
         self.sizes_bytes: dict[str, int] = {}  # by name, in the file's order
+        self.damaged_names: set[str] = set()  # made up, for the stretches that could not be read
 
     def append(self, entry: Entry) -> bool:
         """False if there is no room."""
         if not self._compressor:
             import zstandard
 
-            self._compressor = zstandard.ZstdCompressor(level=-1)
-        data = self._compressor.compress(marshal.dumps(entry[:]))
+            self._compressor = zstandard.ZstdCompressor(level=-1, write_checksum=True)
+        data = self._compressor.compress(marshal.dumps((*entry[:-1], tuple(entry.state))))
         try:
             with open(self._path, "r+b") as file:
                 file.truncate(self.size_bytes)
@@ -89,14 +91,35 @@ class Archive:
             if omitted != self.omitted:
                 self.omitted, self.size_bytes, self.sizes_bytes = omitted, _HEAD.size, {}
             file.seek(self.size_bytes)
-            while data := _read_whole(file):
-                import zstandard
+            while len(length := file.read(_LENGTH_BYTES)) == _LENGTH_BYTES:
+                size_bytes = _LENGTH_BYTES + int.from_bytes(length)
+                is_whole = self.size_bytes + size_bytes <= os.fstat(file.fileno()).st_size
+                if is_whole and (entry := _decode(file.read(size_bytes - _LENGTH_BYTES))):
+                    self._count(entry.name, size_bytes)
+                    yield entry
+                elif not self._skip_damage(file, is_whole):
+                    break
 
-                entry = Entry(*marshal.loads(zstandard.decompress(data)))
-                self._count(entry.name, _LENGTH_BYTES + len(data))
-                yield entry
+    def _skip_damage(self, file: BinaryIO, is_whole: bool) -> bool:
+        """Goes on to the next entry. False for a last one that is being written, whose state file is still there."""
+        file.seek(self.size_bytes)
+        rest = file.read()
+        next_frame = rest.find(_FRAME_START, _LENGTH_BYTES + 1)
+        is_being_written = not is_whole and _FRAME_START.startswith(rest[_LENGTH_BYTES:][: len(_FRAME_START)])
+        if next_frame < 0 and is_being_written:
+            return False
+        self.damaged_names.add(name := f"damaged at {self.size_bytes}")
+        self._count(name, len(rest) if next_frame < 0 else next_frame - _LENGTH_BYTES)
+        file.seek(self.size_bytes)
+        return True
 
 
-def _read_whole(file: BinaryIO) -> bytes:
-    length = int.from_bytes(file.read(_LENGTH_BYTES))
-    return data if len(data := file.read(length)) == length else b""
+def _decode(frame: bytes) -> Entry | None:
+    import zstandard
+
+    with suppress(zstandard.ZstdError, EOFError, ValueError, TypeError):
+        name, last_seen_ns, definitions, state = marshal.loads(
+            zstandard.ZstdDecompressor().decompressobj().decompress(frame)
+        )
+        return Entry(name, last_seen_ns, definitions, StateCopy(*state))
+    return None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import errno
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 from heapsnap.collect import proc, process_tree, unrecordable
 from heapsnap.collect.archive import Archive, Entry, Omitted
 from heapsnap.collect.frames import FrameReader
+from heapsnap.collect.liveness import Liveness
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.process_state import read_process
 from heapsnap.collect.process_tree import Image, Reaped
@@ -26,6 +28,7 @@ from heapsnap_ext.collect import state_file
 from heapsnap_ext.collect.state_file import DamagedStateError
 
 if TYPE_CHECKING:
+    from heapsnap.collect.answers import Asker
     from heapsnap_ext.collect.definitions import Definitions
     from heapsnap_ext.collect.state_file import Header, StateCopy
 
@@ -43,10 +46,11 @@ _RSS_READINGS = 8  # with the start, the peak and the end, no more than the fewe
 
 @dataclass
 class _Followed:
+    name: str  # of its state file
     known: Definitions
     last_seen_ns: int = 0
     loaded_ns: int = 0  # when its modules' symbols were last loaded
-    has_our_pid: bool = False  # it is in this PID namespace
+    pid: int = 0  # in this PID namespace, if it was found
     rss: Series = field(default_factory=lambda: Series(_RSS_READINGS - 1))
 
 
@@ -63,22 +67,27 @@ class Collector:
         self._unborn = 0  # processes that found no room, and whose files are gone
         self._highest_peak_bytes = 0
         self._next_measuring_ns = 0
+        self._liveness = Liveness(run)
+        self._lock = threading.Lock()  # the supervisor answers questions on another thread
+        self._read_archive()  # an earlier collector's
 
     def keep_up(self, is_over: Callable[[], bool]) -> None:
-        """The supervisor's chores: measurements, verdicts, and the symbols and ended processes that need not wait."""
+        """The supervisor's chores: measurements, and the symbols and ended processes that need not wait."""
         self._oom_kills.look()
         is_measuring, measuring_ns = time.monotonic_ns() >= self._next_measuring_ns, 0
-        for name in self._open_names():
+        names = self._open_names()
+        self._liveness.keep_only(names)
+        for name in names:
             if is_over():
                 return
-            with self._opened(name) as file:
+            with self._lock, self._opened(name) as file:
                 if file is None:
                     continue
                 if not (header := state_file.read_header(file)):
                     self._sweep(name, file)
-                elif is_locked(file):
-                    measuring_ns += self._measure(name, file, header) if is_measuring else 0
-                    self._attend(name, file, header)
+                elif self._liveness.is_running(name, file, header):
+                    measuring_ns += self._measure(self._follow(name), file, header) if is_measuring else 0
+                    self._attend(self._follow(name), file, header)
                 else:
                     self._retire(name, file, header)
         if is_measuring:
@@ -88,17 +97,21 @@ class Collector:
 
     def profile(self, reaped: Iterable[Reaped] = ()) -> Profile | None:
         """The run as of now, or None if no process has recorded anything."""
-        reaped = list(reaped)
+        with self._lock:
+            return self._profile(list(reaped))
+
+    def _profile(self, reaped: list[Reaped]) -> Profile | None:
         reaped_ns = {child.pid: child.clock_ns for child in reaped}
         running, unborn = {}, self._unborn
         for name in self._open_names():
             with self._opened(name) as file:
                 if file is not None and (header := state_file.read_header(file)):
                     # A reader of /proc may keep a dead process's lock for a moment.
-                    is_running = is_locked(file) and reaped_ns.get(header["pid"], 0) < header["start_ns"]
-                    if is_running:
-                        self._measure(name, file, header)
+                    is_reaped = reaped_ns.get(header["pid"], 0) >= header["start_ns"]
+                    is_running = not is_reaped and self._liveness.is_running(name, file, header)
                     followed = self._follow(name)
+                    if is_running:
+                        self._measure(followed, file, header)
                     seen_ns = time.monotonic_ns() if is_running else reaped_ns.get(header["pid"], 0)
                     followed.last_seen_ns = max(followed.last_seen_ns, seen_ns)
                     state = state_file.copy_state(file, is_running)
@@ -118,10 +131,11 @@ class Collector:
         omitted = self._archive.omitted
         for entry in self._archive.new_entries():
             if entry.name not in self._ended:
-                self._followed[entry.name] = _Followed(self._frames.new_definitions(), entry.last_seen_ns)
+                self._followed[entry.name] = _Followed(entry.name, self._frames.new_definitions(), entry.last_seen_ns)
                 with self._minding_damage(entry.name):
                     self._followed[entry.name].known.feed(entry.definitions)
                     self._finish(entry.name, entry.state)
+        self._damaged |= self._archive.damaged_names
         if self._archive.omitted != omitted:
             kept = {*self._archive.sizes_bytes, *self._folder.state_names()}
             self._ended = {name: image for name, image in self._ended.items() if name in kept}
@@ -165,32 +179,22 @@ class Collector:
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[int | None]:
-        try:
-            file = self._folder.open_state(name)
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ELOOP, errno.EISDIR, errno.ENXIO, errno.EACCES):
-                raise
-            yield None
-            return
-        try:
-            with self._minding_damage(name):
-                yield file
-        finally:
-            os.close(file)
+        with self._folder.opened_state(name) as file, self._minding_damage(name):
+            yield file
 
     def _follow(self, name: str) -> _Followed:
         if name not in self._followed:
-            self._followed[name] = _Followed(self._frames.new_definitions())
+            self._followed[name] = _Followed(name, self._frames.new_definitions())
         return self._followed[name]
 
-    def _measure(self, name: str, file: int, header: Header) -> int:
+    def _measure(self, followed: _Followed, file: int, header: Header) -> int:
         """What a process that is killed cannot note for itself. Returns the nanoseconds taken."""
-        start_ns, followed, pid = time.thread_time_ns(), self._follow(name), header["pid"]
-        followed.has_our_pid = followed.has_our_pid or proc.maps_file(pid, name)
-        if followed.has_our_pid and not header["ending"]:
+        start_ns = time.thread_time_ns()
+        followed.pid = pid = self._liveness.pid_of(followed.name, header)
+        if pid and not header["ending"]:
             self._oom_kills.include(pid)
             rss_bytes, peak_rss_bytes = proc.rss_and_peak_bytes(pid)
-            if rss_bytes and is_locked(file):  # the figures are not those of a later image
+            if rss_bytes and self._liveness.is_running(followed.name, file, header):  # they are not a later image's
                 followed.rss.add(time.monotonic_ns() - self._run.started_ns, rss_bytes)
                 state_file.raise_peak_rss(file, peak_rss_bytes)
             if header["range_count"] and not self._run.settings.pages_as_heap:
@@ -198,25 +202,34 @@ class Collector:
                     state_file.measure_mapped(file, pagemap.fileno())
         return time.thread_time_ns() - start_ns
 
-    def _attend(self, name: str, file: int, header: Header) -> None:
-        followed = self._follow(name)
+    def _attend(self, followed: _Followed, file: int, header: Header) -> None:
         followed.last_seen_ns = time.monotonic_ns()
         followed.known.feed(state_file.read_definitions(file, followed.known.size_bytes))
-        if 0 < header["question"] < len(followed.known.frames):
-            state_file.answer(file, header["question"], self._frames.verdict(followed.known, header["question"]))
-        elif followed.last_seen_ns > max(followed.loaded_ns, header["start_ns"]) + _LOADING_INTERVAL_NS:
+        if followed.last_seen_ns > max(followed.loaded_ns, header["start_ns"]) + _LOADING_INTERVAL_NS:
             followed.loaded_ns = followed.last_seen_ns
             self._frames.load_symbols(followed.known)
 
+    def answer_about_frame(self, asker: Asker, question: bytes) -> bytes | None:
+        """Whether --ignore-fn covers it."""
+        frame = int.from_bytes(question, sys.byteorder)
+        with self._lock, self._minding_damage(asker.name):
+            known = self._follow(asker.name).known
+            known.feed(state_file.read_definitions(asker.file, known.size_bytes))
+            if frame < len(known.frames):
+                return bytes([self._frames.verdict(known, frame)])
+        return None
+
+    def _is_given_up(self, name: str, file: int) -> bool:
+        """A file with no header may also be one that is being set up this moment."""
+        is_old = time.time() - os.fstat(file).st_mtime > _SETTING_UP_S
+        is_gone = not os.path.exists(f"/proc/{pid_of_state(name)}")
+        return (is_old or is_gone) and not is_locked(file) and not state_file.read_header(file)
+
     def _found_no_room(self, name: str, file: int) -> bool:
-        """An empty file may also be one that is being set up this moment."""
-        status = os.fstat(file)
-        is_settled = time.time() - status.st_mtime > _SETTING_UP_S or not os.path.exists(f"/proc/{pid_of_state(name)}")
-        return not status.st_size and is_settled and not is_locked(file)
+        return self._is_given_up(name, file) and not os.fstat(file).st_size
 
     def _sweep(self, name: str, file: int) -> None:
-        is_old = time.time() - os.fstat(file).st_mtime > _SETTING_UP_S
-        if is_old and not is_locked(file) and not state_file.read_header(file):
+        if time.time() - os.fstat(file).st_mtime > _SETTING_UP_S and self._is_given_up(name, file):
             self._unborn += not os.fstat(file).st_size
             self._unlink(name)
 

@@ -1,7 +1,11 @@
 """What /proc says about processes. Each answer is empty or 0 where it says nothing."""
 
 import os
+import time
 from contextlib import suppress
+from typing import NamedTuple
+
+_STATE, _THREADS, _START_TICKS, _STACK_ADDRESS = 3, 20, 22, 28
 
 
 def read(path: str, most_bytes: int = -1) -> bytes:
@@ -30,8 +34,54 @@ def inherited_descriptors() -> list[int]:
     return inherited
 
 
-def maps_file(pid: int, name: str) -> bool:
-    return os.fsencode(name) in read(f"/proc/{pid}/maps")
+class Identity(NamedTuple):
+    """What tells a process from a later one with its pid and, mostly, from itself after an exec."""
+
+    pid: int
+    start_ticks: int
+    name: bytes
+    stack_address: int
+
+    @property
+    def start_ns(self) -> int:
+        """By the monotonic clock, rounded down to a tick."""
+        suspended_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
+        return self.start_ticks * 1_000_000_000 // os.sysconf("SC_CLK_TCK") - suspended_ns
+
+
+def identity(pid: int) -> Identity | None:
+    """None once the process has ended. One whose main thread has is a zombie with other threads."""
+    name, _, rest = read(f"/proc/{pid}/stat").rpartition(b") ")
+    fields = dict(enumerate(rest.split(), start=3))  # as proc_pid_stat(5) numbers them
+    if not fields or (fields[_STATE] in b"ZX" and int(fields[_THREADS]) <= 1):
+        return None
+    return Identity(pid, int(fields[_START_TICKS]), name, int(fields[_STACK_ADDRESS]))
+
+
+def own_pid(pid: int) -> int:
+    """The pid that the process has in its own PID namespace."""
+    pids = read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+    return int(pids[-1]) if pids else pid
+
+
+def thread_ids(pid: int) -> list[int]:
+    with suppress(OSError):
+        return [*map(int, os.listdir(f"/proc/{pid}/task"))]
+    return []
+
+
+def maps_file(pid: int, name: str) -> bool | None:
+    """None if that is not ours to know."""
+    for thread in thread_ids(pid):  # one that has ended shows no mappings
+        try:
+            with open(f"/proc/{pid}/task/{thread}/maps", "rb", buffering=0) as file:
+                if mappings := file.read():
+                    return os.fsencode(name) in mappings
+        except PermissionError:
+            return None
+        except OSError:
+            continue
+    return False
 
 
 def environment(pid: int) -> dict[bytes, bytes]:

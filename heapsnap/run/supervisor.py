@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -16,20 +14,17 @@ from heapsnap.collect import proc, unrecordable
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.settings import Settings
 from heapsnap.collect.state_folder import Run, StateFolder
+from heapsnap.run.chores import Chores
 from heapsnap.run.launch import Child, traced_environment
 from heapsnap.run.signals import FORWARDED, Forwarder
 from heapsnap_ext.collect import preload_checks
 
 if TYPE_CHECKING:
-    from heapsnap.collect.collector import Collector
     from heapsnap.model import Profile
     from heapsnap.run.instructions import InstructionClock
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _AWAITED = FORWARDED | {signal.SIGCHLD}
-# Chores thin out as the run goes on. A process that asks about --ignore-fn is waiting.
-_SHORTEST_REST_S, _LONGEST_REST_S, _REST_SHARE, _VERDICT_REST_S = 0.01, 0.1, 0.04, 0.0005
-_SHORT_RUN_NS = 5_000_000_000  # until then, garbage is not worth looking for
 _MOST_REAPED = 100_000
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -40,9 +35,6 @@ class Supervisor:
     def __init__(self, settings: Settings, command: Sequence[str], options: Sequence[str]) -> None:
         self._settings, self._command, self._options = settings, tuple(command), tuple(options)
         self._reaped: deque[tuple[int, int, int, int]] = deque(maxlen=_MOST_REAPED)
-        self._is_over = threading.Event()
-        self._collector: Collector | None = None
-        self._chores: threading.Thread | None = None
         self._instructions: InstructionClock | None = None
         self._has_ended = False
         self.wait_status = 0
@@ -87,14 +79,12 @@ class Supervisor:
             root_pid=pid,
             started_ns=time.monotonic_ns(),
             started_unix_ns=time.time_ns(),
+            mappings_keep_locks=self.folder.mappings_keep_locks(),
         )
 
     def wait(self, *, for_descendants: bool, meanwhile: Callable[[], object]) -> None:
         """Until the program has ended. `meanwhile` runs beside it, once."""
-        with suppress(RuntimeError):  # a limit may leave no room for a thread, and then all is done afterwards
-            chores = threading.Thread(target=self._do_chores, args=[meanwhile], daemon=True)
-            chores.start()
-            self._chores = chores
+        self.chores = Chores(self.folder, self.run, self._oom_kills, meanwhile)
         while self._reap() and not self._has_ended:
             if (info := signal.sigwaitinfo(_AWAITED)).si_signo != signal.SIGCHLD:
                 self._forwarder.forward(info)
@@ -104,7 +94,7 @@ class Supervisor:
         while for_descendants and self._reap():
             if signal.sigwaitinfo(_AWAITED - {signal.SIGTSTP, signal.SIGWINCH}).si_signo != signal.SIGCHLD:
                 break
-        self._is_over.set()
+        self.chores.stop()
 
     def _reap(self) -> bool:
         """Adopted orphans too. False if no child is left."""
@@ -120,35 +110,11 @@ class Supervisor:
             return False
         return True
 
-    def _do_chores(self, meanwhile: Callable[[], object]) -> None:
-        # They only save time and room. If one fails, `profile` starts afresh from the folder, and meets the cause.
-        with suppress(Exception):
-            from heapsnap.collect.collector import Collector
-
-            collector = Collector(self.folder, self.run, self._oom_kills)
-            collector.keep_up(self._is_over.is_set)
-            meanwhile()
-            while not self._is_over.wait(self._rest_s()):
-                collector.keep_up(self._is_over.is_set)
-                if time.monotonic_ns() - self.run.started_ns > _SHORT_RUN_NS:
-                    gc.enable()
-            self._collector = collector
-
-    def _rest_s(self) -> float:
-        if self._settings.ignore_fns:
-            return _VERDICT_REST_S
-        elapsed_s = (time.monotonic_ns() - self.run.started_ns) / 1e9
-        return min(max(elapsed_s * _REST_SHARE, _SHORTEST_REST_S), _LONGEST_REST_S)
-
     def profile(self) -> Profile | None:
         """After `wait`. None if no process loaded the core."""
-        from heapsnap.collect.collector import Collector
         from heapsnap.collect.process_tree import Reaped
 
-        if self._chores:
-            self._chores.join()
-        collector = self._collector or Collector(self.folder, self.run, self._oom_kills)
-        profile = collector.profile(map(Reaped._make, self._reaped))
+        profile = self.chores.finish().profile(map(Reaped._make, self._reaped))
         return self._instructions.retime(profile, self.run.started_ns) if self._instructions and profile else profile
 
 

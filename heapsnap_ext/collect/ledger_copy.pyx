@@ -108,7 +108,7 @@ cdef class LedgerCopy:
     cdef array.array nodes
     cdef Rows rows
 
-    def __init__(self, tuple state, array.array nodes not None, int64_t end_ns):
+    def __init__(self, state, array.array nodes not None, int64_t end_ns):
         cdef bytes header = state[0]
         self.counters, self.history, self.snapshots, self.sites = [
             part if type(part) is bytearray else bytearray(part) for part in state[1:5]

@@ -9,15 +9,16 @@ cdef extern from "state/ledger.h" nogil:
     const char *HS_CONFIG_FILE
 
     enum:
-        HS_STACK_BITS, HS_RING_EVENTS, HS_KEPT_FAILURES, HS_SKIP_BYTES, HS_VERDICT_BITS
+        HS_STACK_BITS, HS_RING_EVENTS, HS_KEPT_FAILURES, HS_SKIP_BYTES
         HS_FRAME_HIDDEN, HS_FRAME_CUT, HS_FRAME_UNKNOWN, HS_FRAME_IMPORT, HS_FRAME_INTERPRETER, HS_FIRST_FRAME
         HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK
         HS_DEFINE_STACK, HS_DEFINE_FRAME, HS_DEFINE_MODULE, HS_DEFINE_FUNCTION, HS_DEFINE_LABEL, HS_DEFINE_COMMAND
         HS_DEFINE_CHILD
         HS_DEFINITIONS, HS_COUNTERS, HS_HISTORY, HS_SNAPSHOTS, HS_RANGES, HS_SITES, HS_RINGS, HS_REGION_COUNT
+        HS_MESSAGES
         HS_EXITED, HS_EXECED
         HS_STOP_NO_ROOM, HS_STOP_STUCK
-        HS_VERDICT_COUNT, HS_VERDICT_LOOK_AT_CALLER, HS_VERDICT_IGNORE
+        HS_COUNT_IT, HS_ASK_ABOUT_CALLER, HS_IGNORE_IT
         HS_OWN_MALLOC, HS_UNKNOWN_PYTHON, HS_TOO_MANY_STACKS, HS_UNANSWERED, HS_FORKED, HS_OPEN_FREE_LISTS
         HS_TRACEMALLOC, HS_TRACES_CLEARED, HS_LOST_CHILDREN
 
@@ -96,12 +97,16 @@ cdef extern from "state/ledger.h" nogil:
     struct hs_failure:
         uint64_t stack, size_bytes
 
+    struct hs_message:
+        uint32_t number, kind, size_bytes, room_bytes
+
     struct hs_header:
         uint64_t magic, ring_stride_bytes, definition_words, lost_blocks, failure_count, batch_sequence
-        uint64_t region_offsets[HS_REGION_COUNT + 1]
+        uint64_t wanted_file_bytes, granted_file_bytes
+        hs_message question, answer
         int32_t pid, parent_pid
         uint32_t stack_count, ring_count, range_count, site_count
-        uint32_t flags, ending, exit_status, stop_reason, detached, answer, question
+        uint32_t flags, ending, exit_status, stop_reason, detached
         int64_t mapped_bytes, end_ns, stop_ns, end_rss_bytes, peak_rss_bytes, hold_until_ns
         hs_failure failures[HS_KEPT_FAILURES]
         hs_ledger ledger

@@ -1,11 +1,11 @@
-from typing import TypeAlias, TypedDict
+from typing import NamedTuple, TypedDict
 
 STATE_VARIABLE: str
 CONFIG_FILE: str
 MAGIC: int
 MOST_STACKS: int
 MOST_SKIP_BYTES: int
-# The enumerations of core/state.h.
+# The enumerations of core/state/layout.h.
 EXITED: int
 EXECED: int
 STOP_NO_ROOM: int
@@ -38,10 +38,17 @@ class Header(TypedDict):
     end_ns: int
     peak_rss_bytes: int
     range_count: int  # of mapped memory
-    question: int  # the frame that waits for a verdict, or 0
 
-# All of a state file but its definitions, as values that marshal takes.
-StateCopy: TypeAlias = tuple[bytes, bytearray, bytearray, bytearray, bytearray, list[bytearray], int]
+class StateCopy(NamedTuple):
+    """All of a state file but its definitions, as values that marshal takes."""
+
+    header: bytes
+    counters: bytearray
+    history: bytearray
+    snapshots: bytearray
+    sites: bytearray
+    rings: list[bytearray]
+    last_stamp: int  # later events may lack earlier ones of other threads
 
 class DamagedStateError(Exception): ...
 
@@ -56,7 +63,6 @@ def copy_state(file: int, is_running: bool) -> StateCopy:
     """A running process's threads go on meanwhile, until their rings are full. Read its definitions afterwards."""
 
 def header_of(state: StateCopy) -> Header: ...
-def answer(file: int, frame: int, verdict: int) -> None: ...
 def detach(file: int) -> None:
     """Tells the process to stop recording."""
 

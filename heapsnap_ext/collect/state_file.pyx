@@ -1,7 +1,7 @@
 """Reads a process's state file, also while the process writes it, and writes the few words that are not the core's."""
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from posix.unistd cimport pread
 
@@ -9,6 +9,7 @@ from heapsnap_ext.collect cimport state as hs
 
 import os
 import time
+from collections import namedtuple
 
 
 cdef extern from "state/residency.h" nogil:
@@ -20,6 +21,11 @@ cdef extern from "state/residency.h" nogil:
         page_counter *count_pages, void *context,
     )
 
+cdef extern from "state/extents.h" nogil:
+    struct file_piece:
+        uint64_t offset, size_bytes
+    file_piece find_piece(const hs.hs_header *header, int region, uint64_t position)
+
 STATE_VARIABLE = hs.HS_STATE_VARIABLE.decode()
 CONFIG_FILE = hs.HS_CONFIG_FILE.decode()
 MAGIC = hs.HS_MAGIC
@@ -27,12 +33,14 @@ MOST_STACKS = (1 << hs.HS_STACK_BITS) // 8 * 7  # the rest is for stacks that ar
 MOST_SKIP_BYTES = hs.HS_SKIP_BYTES - 1
 EXITED, EXECED = hs.HS_EXITED, hs.HS_EXECED
 STOP_NO_ROOM, STOP_STUCK = hs.HS_STOP_NO_ROOM, hs.HS_STOP_STUCK
-COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_VERDICT_COUNT, hs.HS_VERDICT_LOOK_AT_CALLER, hs.HS_VERDICT_IGNORE
+COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_COUNT_IT, hs.HS_ASK_ABOUT_CALLER, hs.HS_IGNORE_IT
 OWN_MALLOC, UNKNOWN_PYTHON, TOO_MANY_STACKS = hs.HS_OWN_MALLOC, hs.HS_UNKNOWN_PYTHON, hs.HS_TOO_MANY_STACKS
 UNANSWERED, FORKED, OPEN_FREE_LISTS = hs.HS_UNANSWERED, hs.HS_FORKED, hs.HS_OPEN_FREE_LISTS
 TRACEMALLOC, TRACES_CLEARED, LOST_CHILDREN = hs.HS_TRACEMALLOC, hs.HS_TRACES_CLEARED, hs.HS_LOST_CHILDREN
 
 cdef int64_t LEASE_NS = 500_000_000, PATIENCE_NS = 200_000_000
+
+StateCopy = namedtuple("StateCopy", "header counters history snapshots sites rings last_stamp")
 
 
 class DamagedStateError(Exception):
@@ -76,7 +84,6 @@ cdef dict describe(const hs.hs_header *header):
         "end_ns": header.end_ns,
         "peak_rss_bytes": header.peak_rss_bytes,
         "range_count": header.range_count,
-        "question": 0 if header.answer >> hs.HS_VERDICT_BITS == header.question else header.question,
     }
 
 
@@ -84,20 +91,47 @@ cdef bint fetch_header(int file, hs.hs_header *header) noexcept:
     return pread(file, header, sizeof(header[0]), 0) == sizeof(header[0]) and header.magic == hs.HS_MAGIC
 
 
+# A running process may have added an extent since its header was fetched.
+cdef inline file_piece locate(int file, const hs.hs_header *header, int region, uint64_t position) noexcept:
+    cdef hs.hs_header later
+    cdef file_piece piece = find_piece(header, region, position)
+    return find_piece(&later, region, position) if not piece.size_bytes and fetch_header(file, &later) else piece
+
+
+# Returns how many bytes the region has of those that are wanted.
+cdef uint64_t read_into(
+    char *target, int file, const hs.hs_header *header, int region, uint64_t start, uint64_t size_bytes
+) noexcept:
+    cdef uint64_t done = 0
+    cdef Py_ssize_t count
+    cdef file_piece piece
+    while done < size_bytes:
+        piece = locate(file, header, region, start + done)
+        with nogil:
+            count = pread(file, target + done, min(piece.size_bytes, size_bytes - done), piece.offset)
+        if count <= 0:
+            break
+        done += count
+    return done
+
+
 cdef bytearray read_region(int file, const hs.hs_header *header, int region, uint64_t start, uint64_t size_bytes):
-    cdef uint64_t offset = header.region_offsets[region] + start, done = 0
-    if size_bytes >> 36 or offset + size_bytes > header.region_offsets[region + 1]:
+    if size_bytes >> 36 or (size_bytes and not locate(file, header, region, start + size_bytes - 1).size_bytes):
         raise DamagedStateError
     cdef bytearray data = PyByteArray_FromStringAndSize(NULL, size_bytes)
-    cdef char *target = PyByteArray_AS_STRING(data)
-    cdef Py_ssize_t count
-    while done < size_bytes:
-        with nogil:
-            count = pread(file, target + done, size_bytes - done, offset + done)
-        if count <= 0:
-            raise DamagedStateError
-        done += count
+    if read_into(PyByteArray_AS_STRING(data), file, header, region, start, size_bytes) != size_bytes:
+        raise DamagedStateError
     return data
+
+
+cdef write_region(int file, const hs.hs_header *header, int region, uint64_t start, bytes data):
+    cdef file_piece piece
+    cdef uint64_t done = 0
+    while done < <size_t>len(data):
+        piece = locate(file, header, region, start + done)
+        if not piece.size_bytes:
+            raise DamagedStateError
+        done += os.pwrite(file, data[done : done + piece.size_bytes], piece.offset)
 
 
 def read_definitions(int file, uint64_t start_bytes):
@@ -127,15 +161,15 @@ cdef uint64_t latest_stamp(list rings):
 cdef bytearray read_counters(int file, const hs.hs_header *header):
     if header.stack_count > 1 << hs.HS_STACK_BITS:
         raise DamagedStateError
-    # The stacks that filled the region have no counters yet.
     cdef uint64_t size_bytes = header.stack_count * sizeof(hs.hs_counter)
-    cdef uint64_t room_bytes = header.region_offsets[hs.HS_COUNTERS + 1] - header.region_offsets[<int>hs.HS_COUNTERS]
-    counters = read_region(file, header, hs.HS_COUNTERS, 0, min(size_bytes, room_bytes))
-    counters += bytes(size_bytes - len(counters))
+    cdef bytearray counters = PyByteArray_FromStringAndSize(NULL, size_bytes)
+    cdef char *data = PyByteArray_AS_STRING(counters)
+    cdef uint64_t done = read_into(data, file, header, hs.HS_COUNTERS, 0, size_bytes)
+    memset(data + done, 0, size_bytes - done)  # the newest stacks have no counters until the next batch
     return counters
 
 
-cdef tuple read_parts(int file, hs.hs_header *header, bint is_running):
+cdef read_parts(int file, hs.hs_header *header, bint is_running):
     cdef hs.hs_header later = header[0]
     cdef uint64_t last_stamp = <uint64_t>-1
     rings = read_rings(file, header)
@@ -145,7 +179,7 @@ cdef tuple read_parts(int file, hs.hs_header *header, bint is_running):
         rings = read_rings(file, header)
         fetch_header(file, &later)
         header.stack_count = later.stack_count
-    return (
+    return StateCopy(
         (<char *>header)[: sizeof(hs.hs_header)],
         read_counters(file, header),
         read_region(file, header, hs.HS_HISTORY, 0, header.ledger.history_count * sizeof(hs.hs_history_entry)),
@@ -186,12 +220,6 @@ def copy_state(int file, bint is_running):
     finally:
         if is_running:
             hold_until(file, 0)
-
-
-def answer(int file, uint32_t frame, uint32_t verdict):
-    cdef hs.hs_header header
-    header.answer = frame << hs.HS_VERDICT_BITS | verdict
-    write_field(file, &header, &header.answer, sizeof(header.answer))
 
 
 def detach(int file):
@@ -241,8 +269,8 @@ def measure_mapped(int file, int pagemap_file):
         site = sites + index
         if site.resident_bytes != site.seen_bytes:
             site.seen_bytes, site.peak_seen_bytes = site.resident_bytes, max(site.peak_seen_bytes, site.resident_bytes)
-            offset = header.region_offsets[<int>hs.HS_SITES] + (<char *>&site.seen_bytes - <char *>sites)
-            os.pwrite(file, (<char *>&site.seen_bytes)[: 2 * sizeof(int64_t)], offset)
+            offset = <char *>&site.seen_bytes - <char *>sites
+            write_region(file, &header, hs.HS_SITES, offset, (<char *>&site.seen_bytes)[: 2 * sizeof(int64_t)])
 
 
 def raise_peak_rss(int file, int64_t size_bytes):
@@ -252,8 +280,8 @@ def raise_peak_rss(int file, int64_t size_bytes):
         write_field(file, &header, &header.peak_rss_bytes, sizeof(size_bytes))
 
 
-def header_of(tuple state):
+def header_of(state):
     cdef hs.hs_header header
-    cdef bytes data = state[0]
+    cdef bytes data = state.header
     memcpy(&header, <char *>data, min(<size_t>len(data), sizeof(header)))
     return describe(&header)

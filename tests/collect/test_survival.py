@@ -207,7 +207,7 @@ def test_a_killed_process_has_its_resident_memory(actor, state):
     with started(actor, "fork", f"reserve={100 * MIB}", f"touch={30 * MIB}", "pid", "await", "kill=9") as child:
         (path,) = state.glob(f"*/*/{read_line(child)}-*")
         with path.open("rb") as file:  # the last field of the only site is its peak
-            eventually(lambda: array("q", copy_state(file.fileno(), False)[4])[-1] >= 30 * MIB)
+            eventually(lambda: array("q", copy_state(file.fileno(), False).sites)[-1] >= 30 * MIB)
         assert finish(child)[0] == 137
     profile = load("out.hs")
     assert mapped_mib(profile) == (100, 30, 100, 30) and profile.processes[1].peak_rss_bytes > 30 * MIB

@@ -1,6 +1,6 @@
 // The layout of a process's state file, which the core writes and the collector reads.
 //
-// The file is sparse. It holds a header and, at offsets that the header names, regions that grow in place.
+// It holds a header, and regions that grow by extents (see extents.h).
 // Whenever the process dies, every count in the header covers only data that is whole.
 #pragma once
 
@@ -12,7 +12,8 @@
 #define HS_STATE_VARIABLE "HEAPSNAP_STATE"
 #define HS_CONFIG_FILE "config"
 
-enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048, HS_VERDICT_BITS = 2 };
+enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048 };
+enum { HS_MOST_EXTENTS = 20, HS_EXTENT_ALIGNMENT = 4096 };
 
 struct hs_config {
     uint64_t magic;
@@ -22,6 +23,12 @@ struct hs_config {
     bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc;
     bool cycles_are_synchronised;
     char skip_patterns[HS_SKIP_BYTES]; // each ends with a zero byte, and an empty one ends the list
+};
+
+// The run's configuration file; see questions.h. Only the supervisor writes it.
+struct hs_shared {
+    struct hs_config config;
+    uint32_t pulse, bell;
 };
 
 // Frames and stacks that need no definition. The others are numbered as they are defined.
@@ -151,19 +158,32 @@ enum hs_region {
     HS_SNAPSHOTS,
     HS_RANGES,
     HS_SITES,
+    HS_MESSAGES, // a question's text, and then its answer's
     HS_RINGS,
     HS_REGION_COUNT,
 };
 
 enum hs_ending { HS_NOT_ENDED, HS_EXITED, HS_EXECED };
 enum hs_stop { HS_NOT_STOPPED, HS_STOP_ASKED, HS_STOP_PYTHON_ENDED, HS_STOP_NO_ROOM, HS_STOP_STUCK };
-enum hs_verdict { HS_VERDICT_PENDING, HS_VERDICT_COUNT, HS_VERDICT_LOOK_AT_CALLER, HS_VERDICT_IGNORE };
+
+enum hs_question {
+    HS_ASK_IGNORE_FN, // a frame's number, for an hs_frame_answer in one byte
+};
+
+enum hs_frame_answer { HS_COUNT_IT = 1, HS_ASK_ABOUT_CALLER, HS_IGNORE_IT };
+
+// A question waits until an answer has its number. The number is written last.
+struct hs_message {
+    uint32_t number, kind, size_bytes, room_bytes;
+};
+
+#define HS_REFUSED UINT64_MAX
 
 enum hs_flag {
     HS_OWN_MALLOC = 1,     // the executable defines malloc, so calls to it are not seen
     HS_UNKNOWN_PYTHON = 2, // an interpreter whose frames the core cannot read
     HS_TOO_MANY_STACKS = 4,
-    HS_UNANSWERED = 8, // the supervisor gave no verdict in time
+    HS_UNANSWERED = 8, // the supervisor gave no answer about --ignore-fn
     HS_FORKED = 16,    // this image began with a fork, not an exec
     HS_OPEN_FREE_LISTS = 32, // CPython's free lists were not found, so recycled objects keep their first stack
     HS_TRACEMALLOC = 64,     // Python's blocks come from periodic looks at tracemalloc
@@ -177,8 +197,14 @@ struct hs_failure {
 
 struct hs_header {
     uint64_t magic; // written last
-    uint64_t region_offsets[HS_REGION_COUNT + 1], ring_stride_bytes;
+    uint64_t first_extent_bytes, ring_stride_bytes;
     int32_t pid, parent_pid;
+
+    // Under the store's lock.
+    uint32_t extent_offsets[HS_REGION_COUNT][HS_MOST_EXTENTS]; // in units of HS_EXTENT_ALIGNMENT; 0 where none is yet
+    uint64_t wanted_file_bytes;
+
+    struct hs_message question; // under the questions' lock
 
     uint64_t definition_words; // under the definitions' lock
     uint32_t stack_count;      // the same
@@ -195,8 +221,8 @@ struct hs_header {
     // The supervisor or a live reader writes these.
     int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger
     uint32_t detached;     // no one will read this file again
-    uint32_t answer;       // `question << HS_VERDICT_BITS | verdict`
-    uint32_t question;     // a frame, or 0; the core writes it
+    struct hs_message answer;
+    uint64_t granted_file_bytes; // or HS_REFUSED
 
     _Alignas(64) uint64_t batch_sequence; // odd while the ledger changes
     struct hs_ledger ledger;

@@ -1,4 +1,4 @@
-// The state file's mappings. No descriptor stays open: the file is sparse at its full size, and mappings grow into it.
+// The state file's mappings. No descriptor stays open: the file is lengthened by its name, and mappings grow into it.
 #pragma once
 
 #include "base/system.h"
@@ -6,7 +6,8 @@
 
 struct region {
     void *data; // moves as it grows, so use it under the lock that layout.h names for the region's count
-    size_t ready_bytes, mapped_bytes;
+    size_t ready_bytes;
+    unsigned extent_count;
 };
 
 struct store {
@@ -16,9 +17,15 @@ struct store {
 
 extern struct store store;
 
+enum { STORE_PATH_BYTES = 576 };
+
+// From `host_open_state`. A file with no name cannot be lengthened later, so it is sparse at its full size.
+void store_name_file(const char *path);
 // Maps an empty file and closes it.
 bool store_open(int file);
 void store_close(void);
+// Unmaps all but the header, once the session has stopped and no other thread is in the core.
+void store_release_regions(void);
 
 bool store_grow(enum hs_region region, size_t size_bytes);
 
@@ -29,6 +36,11 @@ static inline bool store_reserve(enum hs_region region, size_t size_bytes) {
 
 // A ring never moves. Under the ledger's lock.
 struct hs_ring *store_add_ring(void);
+
+// Gives an empty file this header, and the room for `store_copy_region`.
+bool store_copy_header(int to_file, const struct hs_header *header);
+// The region's first bytes go from the state file to the same places in the other.
+bool store_copy_region(int to_file, int state_file, enum hs_region region, size_t size_bytes);
 
 // Children do not inherit the mappings, except one forked by a signal handler that interrupted the core.
 // That one returns into the core, so it gets a private copy.

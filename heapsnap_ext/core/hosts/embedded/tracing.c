@@ -83,13 +83,6 @@ static void add(struct hs_amount *sum, struct hs_amount more) {
     *sum = (struct hs_amount){sum->size_bytes + more.size_bytes, sum->blocks + more.blocks};
 }
 
-static bool copy_range(int file, off_t offset, size_t size_bytes) {
-    long result = SYSCALL(lseek, file, offset, SEEK_SET);
-    for (off_t end = offset + size_bytes; !call_failed(result) && offset < end;)
-        result = SYSCALL(sendfile, file, state_file, &offset, end - offset) ?: -1;
-    return !call_failed(result);
-}
-
 // A reader that holds batches back, as one outside does, could wait for the GIL of a thread that waits for it.
 static bool copy_state(int file, uint32_t stack_count) {
     struct hs_header header = *store.header;
@@ -99,13 +92,12 @@ static bool copy_state(int file, uint32_t stack_count) {
         header.flags &= ~HS_OPEN_FREE_LISTS; // they cannot be found because that one has closed them
     header.end_ns = header.ledger.readings.clock_ns;
     header.end_rss_bytes = header.ledger.readings.rss_bytes;
-    const uint64_t *offsets = header.region_offsets;
-    return !SYSCALL(ftruncate, file, offsets[HS_REGION_COUNT]) &&
-           SYSCALL(write, file, &header, sizeof header) == sizeof header &&
-           copy_range(file, offsets[HS_COUNTERS], stack_count * sizeof(struct hs_counter)) &&
-           copy_range(file, offsets[HS_HISTORY], header.ledger.history_count * sizeof(struct hs_history_entry)) &&
-           copy_range(file, offsets[HS_SNAPSHOTS], header.ledger.snapshot_count * sizeof(struct hs_snapshot)) &&
-           copy_range(file, offsets[HS_SITES], header.site_count * sizeof(struct hs_site));
+    const struct hs_ledger *ledger = &header.ledger;
+    return store_copy_header(file, &header) &&
+           store_copy_region(file, state_file, HS_COUNTERS, stack_count * sizeof(struct hs_counter)) &&
+           store_copy_region(file, state_file, HS_HISTORY, ledger->history_count * sizeof(struct hs_history_entry)) &&
+           store_copy_region(file, state_file, HS_SNAPSHOTS, ledger->snapshot_count * sizeof(struct hs_snapshot)) &&
+           store_copy_region(file, state_file, HS_SITES, header.site_count * sizeof(struct hs_site));
 }
 
 struct reading {

@@ -4,11 +4,12 @@
 #pragma once
 
 #include "hosts/preloaded/programs.h"
+#include "state/store.h"
 
 #define LIBRARY_NAME "libheapsnap.so" // the folder has it too, if the installed one is of no use to some process
 #define NOTE_PREFIX "note-"           // links named note-OBSTACLE-N, whose text is a program's name
 
-enum { STATE_FOLDER_BYTES = 512, STATE_PATH_BYTES = STATE_FOLDER_BYTES + 64 };
+enum { STATE_PATH_BYTES = STORE_PATH_BYTES, STATE_FOLDER_BYTES = STATE_PATH_BYTES - 64 };
 
 // Empty if heapsnap did not start this process. Set once, before the first session.
 extern char state_folder[STATE_FOLDER_BYTES];

@@ -14,6 +14,7 @@
 #include "hosts/preloaded/environment.h"
 #include "hosts/preloaded/exec.h"
 #include "hosts/start.h"
+#include "state/questions.h"
 #include "state/store.h"
 
 void *host_find_next(const char *name) { return dlsym(RTLD_NEXT, name); }
@@ -39,13 +40,17 @@ static int create_state_file(struct hs_config *config, bool is_new_executable) {
     if (file < 0)
         return file;
     long size_bytes = SYSCALL(read, file, &found, sizeof found);
+    bool is_recorded = size_bytes == sizeof found && found.magic == HS_MAGIC && is_wanted(&found, is_new_executable);
+    if (is_recorded && is_new_executable)
+        questions_connect(file);
     SYSCALL(close, file);
-    if (size_bytes != sizeof found || found.magic != HS_MAGIC || !is_wanted(&found, is_new_executable))
+    if (!is_recorded)
         return -ENOENT;
     *config = found;
     stpcpy(append_number(stpcpy(append_number(name, SYSCALL(getpid)), "-"), clock_ns()), ".state");
     file = SYSCALL(openat, AT_FDCWD, state_path(path, name), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     SYSCALL(fchmod, file, 0600); // whatever the umask
+    store_name_file(path);
     return file;
 }
 
