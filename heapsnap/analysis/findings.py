@@ -10,7 +10,10 @@ from heapsnap.analysis.growth import Growth, Trend, find_growth
 from heapsnap.model import EndingKind, Process, Usage
 
 _MIB = 1 << 20
-_LEAK_BYTES, _LEAK_SHARE, _LEAK_SPAN = 64 << 10, 0.001, 0.25
+_LEAK_BYTES, _LEAK_SHARE = 64 << 10, 0.001  # the share is of the process's peak
+_SHORT_LIFE = 0.25  # of the longest process's
+_MIN_SPANS = {Trend.GROWING: 0, Trend.FREED_AT_EXIT: 0.4, Trend.LEVELLED_OFF: 0.25}  # of the run
+_IDLE_SHARE = 0.05  # of all the bytes allocated
 _CHURN_FACTOR, _CHURN_BYTES, _CHURN_BLOCKS, _CHURN_SHARE = 20, 256 * _MIB, 1_000_000, 0.2
 _MAPPED_SHARE, _RESERVED_BYTES = 0.1, 256 * _MIB
 _ONE_CALLER_SHARE = 0.9
@@ -31,30 +34,34 @@ class ResidentGap(NamedTuple):
     other_bytes: int = 0  # resident, and not explained
 
 
-def leaks(blame: Blame, processes: Sequence[Process]) -> list[Growth]:
-    """What grew for much of the run and never stopped; failing that, what only the final clean-up stopped."""
+def leaks(blame: Blame, processes: Sequence[Process], *, in_byte_time: bool = False) -> list[Growth]:
+    """What grew until the end, the clean-up at exit or, where byte time shows it, the end of the program's work."""
     longest_ns = max(map(_lifetime_ns, processes))
     large = [
         process
         for process in processes
         if process.peak.heap_bytes >= _LEAK_BYTES
         # A short-lived child that finished gave all back to the system, as compilers and linkers do.
-        and (process.ending.kind != EndingKind.EXITED or _lifetime_ns(process) >= _LEAK_SPAN * longest_ns)
+        and (process.ending.kind != EndingKind.EXITED or _lifetime_ns(process) >= _SHORT_LIFE * longest_ns)
     ]
-    found = [
-        growth
-        for growth in find_growth(blame, large, _LEAK_BYTES)
-        if growth.trend >= Trend.FREED_AT_EXIT
-        and growth.growth_bytes >= _LEAK_SHARE * growth.process.peak.heap_bytes
-        and blame.site(growth.group) not in (IMPORTS, INTERPRETER)
-    ]
-    lasting = [growth for growth in found if growth.span >= _LEAK_SPAN]
-    # Beside one that lasted, a larger one that started a little later must not go unsaid.
     return [
         growth
-        for growth in (found if lasting else [])
-        if growth.trend == lasting[0].trend and (growth in lasting or growth.growth_bytes > lasting[0].growth_bytes)
+        for growth in find_growth(blame, large, _LEAK_BYTES)
+        if growth.growth_bytes >= _LEAK_SHARE * growth.process.peak.heap_bytes
+        and growth.span >= _MIN_SPANS[growth.trend]
+        and (growth.trend != Trend.LEVELLED_OFF or (in_byte_time and _is_idle_after(growth.process, growth.stop_ns)))
+        and blame.site(growth.group) not in (IMPORTS, INTERPRETER)
     ]
+
+
+def _is_idle_after(process: Process, clock_ns: int) -> bool:
+    """A service that is stopped some time after its load has not shown that its growth would level off."""
+    if process.end.elapsed_ns is None:
+        return False
+    # Byte time is what was allocated plus what was freed, so this is twice the former.
+    work = [snapshot.time + snapshot.total_bytes for snapshot in process.snapshots]
+    done = sum((snapshot.elapsed_ns or 0) <= clock_ns for snapshot in process.snapshots)
+    return work[-1] - work[done - 1] <= _IDLE_SHARE * work[-1]
 
 
 def _lifetime_ns(process: Process) -> int:

@@ -75,9 +75,13 @@ def process_count(profile: Profile) -> int:
 
 
 def process_lines(profile: Profile, style: Style, limit: int = 10) -> list[str]:
-    """One line for each process that matters, with the pid that `--process` takes."""
+    """One line for each process that matters, with the pid that `--process` takes, and one for other killed ones."""
     processes = [profile.processes[index] for index in processes_that_matter(profile, limit)]
-    return process_table([(format_bytes(process.peak.heap_bytes), process) for process in processes], profile, style)
+    lines = process_table([(format_bytes(process.peak.heap_bytes), process) for process in processes], profile, style)
+    if others := [process for process in profile.processes if was_killed(process) and process not in processes]:
+        largest = format_bytes(max(process.peak.heap_bytes for process in others))
+        lines.append(fit(f"  and {len(others):,} more killed, with peaks up to {largest}", style.width))
+    return lines
 
 
 def process_table(entries: list[tuple[str, Process]], profile: Profile, style: Style) -> list[str]:

@@ -8,17 +8,16 @@ from itertools import takewhile
 
 from heapsnap.analysis.blame import Blame, Row, Site
 from heapsnap.analysis.code_kinds import CodeKind, code_kind_of, starts_rust_code
-from heapsnap.analysis.growth import Growth, positions, series
+from heapsnap.analysis.growth import Growth
 from heapsnap.analysis.names import RUST_HASH, VAGUE_FILES, bare_function
-from heapsnap.model import Frame, Process, Profile
-from heapsnap.reports.style import Style, resample, sparkline
+from heapsnap.model import Frame, Profile
+from heapsnap.reports.style import Style, sparkline
 from heapsnap.text import ELLIPSIS, fit, format_bytes, format_share, printable, width_of
 
 Entry = tuple[Sequence[str], Site]  # figures, and where they come from
 
 _SHORT_PATH = 28
 _MAX_FRAMES = 24
-_SPARK_WIDTH = 8
 
 
 def size_lines(rows: Iterable[Row], total_bytes: int, profile: Profile, style: Style) -> list[str]:
@@ -27,16 +26,11 @@ def size_lines(rows: Iterable[Row], total_bytes: int, profile: Profile, style: S
     return table_lines(entries, profile, style)
 
 
-def growth_lines(
-    blame: Blame, found: Sequence[Growth], profile: Profile, style: Style, first_bar: str = ""
-) -> list[str]:
+def growth_lines(blame: Blame, found: Sequence[Growth], profile: Profile, style: Style) -> list[str]:
     """Rows as in "+2.8 MiB  ▁▂▃▄▅▆▇█  cache.py:9  seen[key] = row"."""
-    bars = trend_bars(blame, [(growth.group, growth.process) for growth in found])
-    if first_bar:
-        bars[0] = first_bar
     entries = [
-        ((format_bytes(growth.growth_bytes, signed=True), bar), blame.site(growth.group))
-        for growth, bar in zip(found, bars, strict=True)
+        ((format_bytes(growth.growth_bytes, signed=True), sparkline(growth.shape)), blame.site(growth.group))
+        for growth in found
     ]
     return table_lines(entries, profile, style)
 
@@ -76,6 +70,11 @@ def site_label(site: Site, profile: Profile, width: int = 60) -> str:
     return _label(site, short_paths([site.file or site.module], profile.directory), width, 0, False)
 
 
+def place_label(site: Site, profile: Profile) -> str:
+    """As `site_label`, but only "etl.py:12" where there is a line."""
+    return site_label(site._replace(function="") if site.line else site, profile)
+
+
 def traceback_lines(traceback: Sequence[Frame], profile: Profile, style: Style, indent: int) -> list[str]:
     """Innermost first."""
     frames = _without_start_up(traceback)
@@ -95,17 +94,6 @@ def call_chain(traceback: Sequence[Frame], profile: Profile) -> list[str]:
         short_function(frame.name, 30) + (f" ({printable(paths[frame.file])}:{frame.line})" if frame.file else "")
         for frame in frames
     ]
-
-
-def trend_bars(blame: Blame, groups: Sequence[tuple[int, Process]]) -> list[str]:
-    """A sparkline of live bytes for each group, in the process that comes with it."""
-    bars = {}
-    for process in dict.fromkeys(process for _, process in groups):
-        wanted = [group for group, owner in groups if owner is process]
-        places = positions([snapshot for snapshot in process.snapshots if snapshot.has_tree])
-        for group, values in zip(wanted, series(blame, process, wanted), strict=True):
-            bars[group, process] = sparkline(resample(values, places, _SPARK_WIDTH))
-    return [bars[pair] for pair in groups]
 
 
 def short_function(function: str, width: int) -> str:

@@ -9,8 +9,8 @@ from heapsnap.model import Profile
 from heapsnap.reports.caveats import caveat_lines, caveats, wrap
 from heapsnap.reports.processes import headline
 from heapsnap.reports.records import SITE_FIELDS, Form, Record, as_csv, as_json, site_fields
-from heapsnap.reports.rows import table_lines, trend_bars
-from heapsnap.reports.style import Style
+from heapsnap.reports.rows import table_lines
+from heapsnap.reports.style import Style, sparkline
 from heapsnap.text import format_bytes, format_count, format_share, plural, printable, valid_unicode
 
 
@@ -47,11 +47,11 @@ def ranking_lines(profile: Profile, blame: Blame, ranking: Ranking, style: Style
     sizes, blocks = [format_bytes(row.size_bytes) for row in rows], [format_count(row.blocks) for row in rows]
     if ranking.by == "growth":
         found = [ranking.growth.get(row.group) for row in rows]
-        grown = [(growth.group, growth.process) for growth in found if growth]
-        bars = iter(trend_bars(blame, grown))
         columns["Growth"] = [format_bytes(growth.growth_bytes, signed=True) if growth else "" for growth in found]
         columns["At end"] = sizes
-        columns["Trend"] = [f"{growth.trend} {next(bars)}" if growth else str(Trend.NO_GROWTH) for growth in found]
+        columns["Trend"] = [
+            f"{growth.trend} {sparkline(growth.shape)}" if growth else str(Trend.NO_GROWTH) for growth in found
+        ]
     elif ranking.by == "allocations":
         columns["Allocations"] = blocks
         columns["Share"] = [format_share(row.blocks, ranking.total_blocks) for row in rows]

@@ -1,12 +1,11 @@
 """Leaks rank above everything that only looks large."""
 
-import random
-
 import pytest
+from growth_shapes import NONE, RIGHT_TRENDS, recorded
 from profiles import ProfileBuilder, profile_of
 
 from heapsnap.analysis.blame import Blame
-from heapsnap.analysis.growth import Trend, find_growth, series
+from heapsnap.analysis.growth import Trend, find_growth, growth_over, series
 from heapsnap.model import Ending, EndingKind
 
 MIB = 1 << 20
@@ -16,9 +15,8 @@ SHAPES = {
     "step": lambda step: 100 * MIB * (step > 50),
     "two_steps": lambda step: 100 * MIB * ((step > 20) + (step > 95)),
     "warm_up": lambda step: MIB * min(step, 30),
-    "filled_table": lambda step: MIB * min(step, 10) + 100 * step,
+    "trickle_into_a_full_table": lambda step: MIB * min(step, 10) + 100 * step,
     "sawtooth": lambda step: MIB * (step % 7),
-    "hill": lambda step: MIB * min(step, 99 - step),
     "doubling": lambda step: 1024 << step.bit_length(),
     "leak_on_a_buffer": lambda step: 50 * MIB + 1000 * step,
 }
@@ -36,18 +34,54 @@ def growth_of(profile):
 def test_only_what_keeps_rising_is_growing():
     found = growth_of(profile_of(*timeline(*SHAPES)))
     growing = [name for name, growth in found.items() if growth.trend == Trend.GROWING]
-    assert growing == [*found][:3] == ["leak", "doubling", "leak_on_a_buffer"]
-    assert found["warm_up"].trend == found["filled_table"].trend == Trend.LEVELLED_OFF
-    assert (found["leak"].growth_bytes, found["leak_on_a_buffer"].growth_bytes) == (990_000, 99_000)
-    assert not found.keys() & {"constant", "step", "sawtooth"}
+    assert growing == [*found][:4] == ["leak", "doubling", "leak_on_a_buffer", "trickle_into_a_full_table"]
+    assert found["warm_up"].trend == Trend.LEVELLED_OFF
+    assert found["leak"].growth_bytes == 990_000
+    assert found["leak_on_a_buffer"].growth_bytes == pytest.approx(99_000, rel=0.03)
+    assert found["trickle_into_a_full_table"].growth_bytes == pytest.approx(9_900, rel=0.1)
+    assert not found.keys() & {"constant", "step", "two_steps", "sawtooth"}
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_leak_is_found_under_noise_and_noise_alone_is_no_leak(seed):
-    noise = random.Random(seed).randrange
-    heaps = [{"leak": 5000 * step + noise(50_000), "noise": 10 * MIB + noise(MIB)} for step in range(100)]
-    found = growth_of(profile_of({}, *heaps))
-    assert [name for name, growth in found.items() if growth.trend == Trend.GROWING] == ["leak"]
+@pytest.mark.parametrize("time_unit", ["B", "ms"])
+def test_under_two_in_a_hundred_generated_shapes_are_misjudged(time_unit):
+    misses, false_alarms = [], []
+    for shape, right_trends in RIGHT_TRENDS.items():
+        for seed in range(5000, 5030):
+            growth = growth_of(recorded(shape, seed, time_unit)).get("line")
+            is_wrong = (growth.trend if growth else Trend.NO_GROWTH) not in right_trends
+            (false_alarms if right_trends == NONE else misses).append(is_wrong)
+    assert min(len(misses), len(false_alarms)) > 200
+    assert sum(misses) < 0.02 * len(misses) and sum(false_alarms) < 0.02 * len(false_alarms)
+
+
+def test_wall_time_shows_the_idle_part_that_has_no_snapshots():
+    filling = timeline("leak")
+    assert growth_of(profile_of(*filling, filling[-1], at_ms=[*range(101), 110]))["leak"].trend == Trend.GROWING
+    assert growth_of(profile_of(*filling, filling[-1], at_ms=[*range(101), 2000]))["leak"].trend == Trend.LEVELLED_OFF
+
+
+def test_a_clean_up_that_takes_half_of_the_snapshots_but_little_time_is_the_end():
+    heaps = [{"queue": MIB * min(step, 100 - step)} for step in range(101)]
+    (growth,) = growth_of(profile_of(*heaps, at_ms=[step + 9 * min(step, 50) for step in range(101)])).values()
+    assert growth.trend == Trend.FREED_AT_EXIT and growth.growth_bytes >= 49 * MIB
+
+
+def test_much_that_was_freed_at_exit_ranks_above_little_that_was_not():
+    heaps = [{"queue": MIB * step // 4, "log": 9000 * step} for step in range(100)]
+    assert [*growth_of(profile_of(*heaps, {"log": 900_000}))] == ["queue", "log"]
+
+
+def test_any_series_of_amounts_can_be_judged():
+    builder = ProfileBuilder()
+    changes = [builder.usage({"segments": MIB, "arena": 500 * MIB * (not step)}) for step in range(20)]
+    process = builder.process({})
+    blame = Blame(builder.stacks.table)
+    (growth,) = growth_over(blame, process, [10**9 * step for step in range(20)], changes)
+    assert (blame.site(growth.group).function, growth.trend, growth.growth_bytes) == (
+        "segments",
+        Trend.GROWING,
+        20 * MIB,
+    )
 
 
 def test_a_clean_up_at_exit_does_not_hide_the_growth_before_it():

@@ -147,5 +147,28 @@ def test_the_ending_is_that_of_the_program_after_its_exec():
     assert "processes" not in text
 
 
+def test_every_killed_process_is_accounted_for():
+    builder = ProfileBuilder()
+    builder.process({}, {"f": 100 * MIB})
+    for child in range(1, 6):
+        builder.process({}, {"g": child * MIB}, ending=Ending(EndingKind.SIGNALLED, 9))
+    text = summary(builder.profile())
+    assert "(5 killed)" in text and text.count("killed by SIGKILL") == 3
+    assert text.endswith("and 2 more killed, with peaks up to 2.0 MiB")
+
+
+def test_a_large_queue_that_is_freed_at_exit_is_shown_above_a_small_leak():
+    heaps = [{"queue a.c:1": MIB * step // 4, "log a.c:2": 9000 * step} for step in range(100)]
+    text = summary(profile_of(*heaps, {"log a.c:2": 900_000}))
+    assert re.search(r"clean-up at exit\n +\+24.* queue\nStill growing at the end\n +\+87.* log$", text), text
+
+
+@pytest.mark.parametrize(("traffic_bytes", "is_shown"), [(0, True), (50 * MIB, False)])
+def test_growth_that_stopped_is_shown_only_if_the_work_stopped_with_it(traffic_bytes, is_shown):
+    heaps = [{"cache": MIB * min(step, 50), "reply": traffic_bytes * (step % 2)} for step in range(100)]
+    text = summary(profile_of(*heaps, at_ms=range(0, 10_000, 100)))
+    assert ("Rose until the program went idle" in text) == is_shown and "growing" not in text
+
+
 def test_of_many_processes_only_the_largest_are_listed():
     assert re.findall(r"cc (\d+)\.c", summary(many_processes(50))) == ["50", "49", "48", "47"]

@@ -1,0 +1,41 @@
+"""The summary's sections on lines that kept growing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from heapsnap.analysis import findings
+from heapsnap.analysis.blame import Blame
+from heapsnap.analysis.growth import Growth, Trend
+from heapsnap.model import Process, Profile
+from heapsnap.reports.rows import growth_lines, place_label
+from heapsnap.reports.sections import Section, remark, titled
+from heapsnap.reports.style import Style
+
+_ROWS = 3
+_MIN_SHARE = 0.01  # of the likeliest leak
+_HEADINGS = {
+    Trend.GROWING: "Still growing at the end",
+    Trend.FREED_AT_EXIT: "Growing until the clean-up at exit",
+    Trend.LEVELLED_OFF: "Rose until the program went idle",
+}
+
+
+def growth_sections(profile: Profile, processes: Sequence[Process], blame: Blame, style: Style) -> list[Section]:
+    """One for each trend, likeliest leak first."""
+    leaks = findings.leaks(blame, processes, in_byte_time=profile.time_unit == "B")
+    by_trend: dict[Trend, list[Growth]] = {}
+    for leak in leaks[:_ROWS]:
+        if leak.growth_bytes >= _MIN_SHARE * leaks[0].growth_bytes or leak.trend > leaks[0].trend:
+            by_trend.setdefault(leak.trend, []).append(leak)
+    return [_section(profile, found, blame, style) for found in by_trend.values()]
+
+
+def _section(profile: Profile, leaks: list[Growth], blame: Blame, style: Style) -> Section:
+    remarks = []
+    if caller := findings.leaking_caller(blame, leaks[0]):
+        callers, growth = caller
+        leaks[0] = leaks[0]._replace(shape=growth.shape)  # the other callers' buffers would flatten it
+        remarks.append(remark("called from", [place_label(callers.site(growth.group), profile)], style))
+    first, *others = growth_lines(blame, leaks, profile, style)
+    return titled(_HEADINGS[leaks[0].trend], [first, *remarks, *others], style, 1 + len(remarks))
