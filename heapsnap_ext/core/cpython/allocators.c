@@ -1,7 +1,6 @@
 // See allocators.h. The hooks are called by attached threads, and may not run Python code.
 #include "cpython/allocators.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "cpython/free_lists.h"
@@ -12,7 +11,7 @@
 enum { MEMORY = 1, OBJECTS = 2 }; // PyMemAllocatorDomain
 enum { MOST_POOLED_BYTES = 512 };
 
-// Written while no other thread runs Python code.
+// Written by the one thread that installs or removes the hooks.
 static struct python_allocator originals[OBJECTS + 1];
 static struct arena_allocator original_arenas;
 static bool is_installed[OBJECTS + 1], are_arenas_installed;
@@ -111,6 +110,30 @@ static void *allocate_arena(void *context, size_t size) {
     return arena;
 }
 
+// tracemalloc.stop() puts back the allocators that it found, which would drop any hook above them. So while it traces,
+// the hooks come and go beneath it, in the copy that is its context. NULL if tracemalloc is not on top.
+static struct python_allocator *beneath_tracemalloc(int domain) {
+    struct python_allocator top;
+    python.get_allocator(domain, &top);
+    bool is_built_in = span_holds(python.span, (uintptr_t)top.malloc) && span_holds(python.span, (uintptr_t)top.context);
+    // The debug hooks are built in too. Their context starts with the domain's letter.
+    return is_built_in && *(uintptr_t *)top.context != (domain == MEMORY ? 'm' : 'o') ? top.context : NULL;
+}
+
+static struct python_allocator current_allocator(int domain) {
+    struct python_allocator top, *beneath = beneath_tracemalloc(domain);
+    python.get_allocator(domain, &top);
+    return beneath ? *beneath : top;
+}
+
+static void replace_allocator(int domain, struct python_allocator allocator) {
+    struct python_allocator *beneath = beneath_tracemalloc(domain);
+    if (beneath)
+        *beneath = allocator;
+    else
+        python.set_allocator(domain, &allocator);
+}
+
 void allocators_install(void) {
     if (!is_installed[MEMORY] && !is_installed[OBJECTS]) {
         const char *name = python.allocator_name ? python.allocator_name() : NULL;
@@ -120,10 +143,10 @@ void allocators_install(void) {
     for (int domain = MEMORY; domain <= OBJECTS; domain++) {
         if (is_installed[domain])
             continue;
-        python.get_allocator(domain, &originals[domain]);
+        originals[domain] = current_allocator(domain);
         struct python_allocator hooks = HOOKS[domain];
         hooks.context = originals[domain].context;
-        python.set_allocator(domain, &hooks);
+        replace_allocator(domain, hooks);
         is_installed[domain] = true;
     }
     if (!are_arenas_installed) {
@@ -147,30 +170,9 @@ void allocators_forget_lost(void) {
 
 void allocators_remove(void) {
     for (int domain = MEMORY; domain <= OBJECTS; domain++) {
-        struct python_allocator current;
-        python.get_allocator(domain, &current);
-        if (current.malloc == HOOKS[domain].malloc) {
-            python.set_allocator(domain, &originals[domain]);
+        if (current_allocator(domain).malloc == HOOKS[domain].malloc) {
+            replace_allocator(domain, originals[domain]);
             is_installed[domain] = false;
         }
-    }
-}
-
-// tracemalloc's own hooks have the allocators that it found as their context.
-void allocators_beneath_tracemalloc(void (*change_hooks)(void)) {
-    enum { NOT_TRACING = -2 };
-    struct python_allocator tops[OBJECTS + 1];
-    bool is_on_top = python.untrack(UINT_MAX, 0) != NOT_TRACING;
-    for (int domain = MEMORY; domain <= OBJECTS; domain++) {
-        python.get_allocator(domain, &tops[domain]);
-        is_on_top &= span_holds(python.span, (uintptr_t)tops[domain].malloc) &&
-                     span_holds(python.span, (uintptr_t)tops[domain].context);
-    }
-    for (int domain = MEMORY; is_on_top && domain <= OBJECTS; domain++)
-        python.set_allocator(domain, tops[domain].context);
-    change_hooks();
-    for (int domain = MEMORY; is_on_top && domain <= OBJECTS; domain++) {
-        python.get_allocator(domain, tops[domain].context);
-        python.set_allocator(domain, &tops[domain]);
     }
 }

@@ -5,6 +5,3 @@ void allocators_install(void);
 // When an interpreter starts: from 3.12, each start puts CPython's own allocators back.
 void allocators_forget_lost(void);
 void allocators_remove(void);
-// tracemalloc.stop() puts back the allocators that it found, which would drop any hook above them. So while it traces,
-// the hooks come and go beneath it.
-void allocators_beneath_tracemalloc(void (*change_hooks)(void));

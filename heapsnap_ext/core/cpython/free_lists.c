@@ -23,6 +23,7 @@ void *tended_interpreter;
 static size_t floats_offset; // of the floats' head, within whatever owns the lists; 0 while they are open
 static char *floats;         // that head in `tended_interpreter`
 static bool is_tending;
+static void (*after_reopening)(void); // set by any thread, to ask for the reopening
 static destructor *original_destructors[FREE_LIST_COUNT];
 static _Alignas(16) char stand_in_types[2][MOST_TYPE_BYTES];
 
@@ -140,7 +141,6 @@ static void swap_destructors(bool is_closing) {
 
 static void close_lists(void) {
     const struct layout *layout = &python.layout;
-    watched_high_count = &HIGH;
     void *owner = layout->is_free_threaded ? python.attached_state() : python.main_interpreter();
     STORE(floats_offset, find_floats(owner));
     if (!floats_offset) {
@@ -157,18 +157,28 @@ static void close_lists(void) {
     }
     floats = (char *)owner + floats_offset;
     swap_destructors(true);
-    watched_high_count = (int32_t *)(floats + layout->free_lists[FLOATS].count);
-    if (!layout->free_lists[DICT_KEYS].closed)
-        watched_zero_count = (int32_t *)(floats + layout->free_lists[DICT_KEYS].count);
+}
+
+static void watch_counts(void) {
+    const struct free_list *lists = python.layout.free_lists;
+    STORE(watched_high_count, floats ? (int32_t *)(floats + lists[FLOATS].count) : &HIGH);
+    if (floats && !lists[DICT_KEYS].closed)
+        watched_zero_count = (int32_t *)(floats + lists[DICT_KEYS].count);
 }
 
 void free_lists_tend(void) {
     if (!is_in_main_interpreter() || __atomic_exchange_n(&is_tending, true, __ATOMIC_ACQUIRE))
         return;
-    if (python_status.is_finalizing())
+    void (*then)(void) = LOAD(after_reopening);
+    if (then || python_status.is_finalizing())
         free_lists_reopen();
     else if (!floats_offset)
         close_lists();
+    watch_counts();
+    if (then)
+        then();
+    if (LOAD(after_reopening) != then) // asked meanwhile
+        STORE(watched_high_count, &ZERO);
     bool were_reopened = *watched_high_count < FULL / 2;
     for (enum free_list_name name = 0; floats && name < FREE_LIST_COUNT; name++)
         if (were_reopened || name == DICT_KEYS)
@@ -177,8 +187,13 @@ void free_lists_tend(void) {
 }
 
 void free_lists_close(void) {
-    if (!floats_offset)
-        watched_high_count = &ZERO;
+    STORE(after_reopening, NULL);
+    STORE(watched_high_count, &ZERO);
+}
+
+void free_lists_reopen_soon(void (*then)(void)) {
+    STORE(after_reopening, then);
+    STORE(watched_high_count, &ZERO);
 }
 
 void free_lists_forget(void) {
@@ -203,16 +218,22 @@ void free_lists_close_others(void *thread_state) {
     }
 }
 
+void free_lists_reopen_all_threads(void) {
+    if (!python.layout.is_free_threaded || !floats_offset)
+        return;
+    void *interpreter = python.main_interpreter();
+    python.stop_the_world(interpreter);
+    for (void *state = python.first_thread_state(interpreter); state; state = python.next_thread_state(state))
+        reopen_uniform_lists(state);
+    python.start_the_world(interpreter);
+}
+
 void free_lists_reopen(void) {
     const struct layout *layout = &python.layout;
     watched_high_count = &HIGH;
     watched_zero_count = &ZERO;
-    if (floats_offset && layout->is_free_threaded) {
-        for (void *state = python.first_thread_state(python.main_interpreter()); state;
-             state = python.next_thread_state(state))
-            reopen_uniform_lists(state);
-    } else if (floats_offset && layout->uniform_list_count) {
-        reopen_uniform_lists(tended_interpreter);
+    if (floats_offset && layout->uniform_list_count) {
+        reopen_uniform_lists(tended_interpreter ?: python.attached_state());
     } else if (floats_offset) {
         swap_destructors(false);
         for (const struct free_list *list = layout->free_lists; list < layout->free_lists + FREE_LIST_COUNT; list++) {

@@ -19,8 +19,12 @@ HOT void free_lists_keep_empty(void) {
 void free_lists_close(void);
 // When the interpreter whose lists were closed is gone.
 void free_lists_forget(void);
-// While no other thread runs Python code.
+// Those of the main interpreter, or of the calling free thread. It is attached.
 void free_lists_reopen(void);
+// The same at the next allocation, which also calls `then`. `free_lists_close` cancels it.
+void free_lists_reopen_soon(void (*then)(void));
+// On a free-threaded build, stops the world to reopen every thread's. Not from a hook.
+void free_lists_reopen_all_threads(void);
 
 // The interpreter whose lists the functions above keep closed. NULL on a free-threaded build, where threads have them.
 extern void *tended_interpreter;

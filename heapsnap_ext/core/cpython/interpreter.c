@@ -25,7 +25,7 @@ void *python_find(const char *name) { return dlsym(scope, name); }
 static bool find_functions(void) {
     bool has_all = true;
 #define NEED(field, name) (has_all &= (python.field = python_find(name)) != NULL)
-    NEED(main_interpreter, "PyInterpreterState_Main"), NEED(untrack, "PyTraceMalloc_Untrack");
+    NEED(main_interpreter, "PyInterpreterState_Main");
     NEED(attached_state, python.layout.minor < 13 ? "_PyThreadState_UncheckedGet" : "PyThreadState_GetUnchecked");
     NEED(first_thread_state, "PyInterpreterState_ThreadHead"), NEED(next_thread_state, "PyThreadState_Next");
     if (python.layout.is_free_threaded)
@@ -106,30 +106,26 @@ static void install_hooks(void) {
     free_lists_close();
 }
 
-static void remove_hooks(void) {
+static bool is_running(void) {
+    return LOAD(python_status.state) != PYTHON_ABSENT && python.main_interpreter() && !python_status.is_finalizing();
+}
+
+void python_install_hooks(void) {
+    if (is_running()) {
+        STORE(python_status.state, PYTHON_RUNNING);
+        install_hooks();
+    }
+}
+
+void python_remove_hooks(void) {
+    if (!is_running())
+        return;
+    free_lists_reopen_all_threads();
     free_lists_reopen();
     allocators_remove();
 }
 
-// As the GIL does elsewhere, stopping the world keeps other threads from meeting a change that is half made.
-static void change_running_interpreter(void (*change_hooks)(void)) {
-    void *interpreter = FIELD(void *, python.attached_state(), THREAD_INTERPRETER);
-    if (python.stop_the_world)
-        python.stop_the_world(interpreter);
-    allocators_beneath_tracemalloc(change_hooks);
-    if (python.start_the_world)
-        python.start_the_world(interpreter);
-}
-
-void python_install_hooks(void) {
-    STORE(python_status.state, PYTHON_RUNNING);
-    change_running_interpreter(install_hooks);
-}
-
-void python_remove_hooks(void) {
-    if (LOAD(python_status.state) != PYTHON_ABSENT)
-        change_running_interpreter(remove_hooks);
-}
+void python_remove_hooks_soon(void) { free_lists_reopen_soon(allocators_remove); }
 
 // The first thread state comes after the interpreter has chosen its allocators, and before it makes objects.
 bool python_wake(void) {

@@ -39,7 +39,6 @@ struct python {
     void *(*attached_state)(void), *(*main_interpreter)(void);
     void *(*first_thread_state)(void *interpreter), *(*next_thread_state)(void *state);
     void (*stop_the_world)(void *interpreter), (*start_the_world)(void *interpreter); // free-threaded builds only
-    int (*untrack)(unsigned domain, uintptr_t address);                               // tracemalloc's
     void (*get_allocator)(int domain, struct python_allocator *),
         (*set_allocator)(int domain, struct python_allocator *);
     void (*get_arena_allocator)(struct arena_allocator *), (*set_arena_allocator)(struct arena_allocator *);
@@ -61,10 +60,15 @@ HOT const char *python_top_frame(const void *thread_state) {
     return holder ? FIELD(char *, holder, layout->top_frame) : NULL;
 }
 
-// For a host that starts in a running interpreter. The calling thread is attached, and is not in the core.
+// These are for a host that starts in a running interpreter, and do nothing without one.
 // Hooks that others have since wrapped stay in place, and serve the next session.
+
+// From any thread, with or without the GIL. It cancels a removal that is still waiting.
 void python_install_hooks(void);
+// From an attached thread that is not in a hook.
 void python_remove_hooks(void);
+// From anywhere; it takes effect at Python's next allocation. Other free threads keep their free lists closed.
+void python_remove_hooks_soon(void);
 
 // Hooks an interpreter as soon as it can be. False until its frames may be read. The caller is in the core.
 bool python_wake(void);
