@@ -17,8 +17,13 @@ from heapsnap_ext.model.usage import Usage
 
 def apply_alloc_fns(profile: Profile, patterns: Iterable[str]) -> Profile:
     """Treats these functions as allocators: where they are innermost in a stack, their caller takes the bytes."""
-    matches, stacks = function_matcher(patterns), profile.stacks
-    unwanted = bytes(matches(frame.function) for frame in stacks.frames)
+    matches = function_matcher(patterns)
+    return without_innermost(profile, bytes(matches(frame.function) for frame in profile.stacks.frames))
+
+
+def without_innermost(profile: Profile, unwanted: bytes) -> Profile:
+    """Where frames with `unwanted[frame_id]` set are innermost in a stack, their caller takes the bytes."""
+    stacks = profile.stacks
     if not any(unwanted):
         return profile
     moved = trim_innermost(stacks.parents, stacks.frame_ids, unwanted)

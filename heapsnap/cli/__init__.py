@@ -20,6 +20,7 @@ COMMANDS = (
     "snapshot",
     "live",
     "merge",
+    "symbolize",
     "recover",
     "events",
 )

@@ -155,6 +155,7 @@ class Collector:
             started_unix_ns=run.started_unix_ns,
             pages_as_heap=run.settings.pages_as_heap,
             sample_bytes=run.settings.sample_bytes,
+            build_ids=self._frames.symbolizer.build_ids,
             sources=source_lines(stacks.frames, run.directory),
         )
 

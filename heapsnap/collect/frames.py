@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -93,13 +93,17 @@ class FrameReader:
         return self._functions[file]
 
     def _meaning(self, chain: Sequence[Frame]) -> Meaning:
-        # All that operator new has inlined is part of it.
-        kept = next((i for i, frame in enumerate(chain) if frame.function.startswith(_OPERATORS_NEW)), len(chain))
-        while kept and self._is_alloc_fn(chain[kept - 1].function):
-            kept -= 1
         role = Role.PLAIN
         if chain[0].function.startswith("__libc_start_main"):
             role = Role.STARTS_MAIN
         elif chain[0].module.rpartition("/")[2].startswith(("libc.so", "libc-2")):
             role = Role.C_LIBRARY
-        return [*map(self.builder.frame_id, chain)], kept, role
+        return [*map(self.builder.frame_id, chain)], count_outside_allocators(chain, self._is_alloc_fn), role
+
+
+def count_outside_allocators(chain: Sequence[Frame], is_alloc_fn: Callable[[str], bool]) -> int:
+    """How many of one address's frames stay when it is innermost. All that operator new has inlined is part of it."""
+    kept = next((i for i, frame in enumerate(chain) if frame.function.startswith(_OPERATORS_NEW)), len(chain))
+    while kept and is_alloc_fn(chain[kept - 1].function):
+        kept -= 1
+    return kept

@@ -30,6 +30,13 @@ def _numbers(fields: dict[int, int]) -> bytes:
     return varints(*[part for number, value in fields.items() for part in (number << 3, value)])
 
 
+def _mapping_ids(profile: Profile, program: str) -> dict[str, int]:
+    """One for each module. pprof takes the first for the program."""
+    modules = sorted({frame.module for _, frame in profile.stacks.native_frames()} - {""})
+    first = next((path for path in modules if path.rpartition("/")[2] == program.rpartition("/")[2]), program)
+    return {path: mapping for mapping, path in enumerate(dict.fromkeys([first, *modules]), 1)}
+
+
 def _description(profile: Profile, process: Process) -> Iterator[bytes]:
     strings = {"": 0}
 
@@ -38,14 +45,18 @@ def _description(profile: Profile, process: Process) -> Iterator[bytes]:
 
     for name, unit in _TYPES.items():
         yield protobuf_field(_SAMPLE_TYPE, _numbers({1: string(name), 2: string(unit)}))
-    # The first mapping names the program. It has functions, files and lines, so pprof looks for no binary.
     command = process.command or profile.processes[0].command or ("",)
-    yield protobuf_field(_MAPPING, _numbers({1: 1, 5: string(command[0]), 7: 1, 8: 1, 9: 1, 10: 1}))
+    mappings = _mapping_ids(profile, command[0])
+    for path, mapping in mappings.items():
+        # Without limits, addresses are the file's own. It has functions, files and lines, so pprof looks for no binary.
+        names = {5: string(path), 6: string(profile.build_ids.get(path, ""))}
+        yield protobuf_field(_MAPPING, _numbers({1: mapping, **names, 7: 1, 8: 1, 9: 1, 10: 1}))
     functions: dict[tuple[str, str], int] = {}
     for location, frame in enumerate([*profile.stacks.frames, UNKNOWN_FRAME], 1):
         function = functions.setdefault((frame.name, frame.file or frame.module), len(functions) + 1)
         line = protobuf_field(_LOCATION_LINE, varints(1 << 3, function, 2 << 3, frame.line))
-        yield protobuf_field(_LOCATION, varints(1 << 3, location, 2 << 3, 1) + line)
+        place = varints(1 << 3, location, 2 << 3, mappings.get(frame.module, 0), 3 << 3, frame.address)
+        yield protobuf_field(_LOCATION, place + line)
     for (name, path), function in functions.items():
         yield protobuf_field(_FUNCTION, _numbers({1: function, 2: string(name), 4: string(path)}))
     yield _numbers({_TIME_NANOS: profile.started_unix_ns, _DURATION_NANOS: process.end.elapsed_ns or 0})
