@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Literal, NamedTuple
 
-from heapsnap.analysis.code_kinds import CodeKind, code_kind_of, code_kinds_of, package_of
-from heapsnap.analysis.patterns import part_matcher
+from heapsnap.analysis.code_kinds import CodeKind, code_kind_of, package_of
+from heapsnap.analysis.frame_ranks import FOCUSED, HIDDEN, NO_FRAME, RANKS, FrameRanks
+from heapsnap.analysis.names import CLONE_MARK, plain_function
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Frame, StackTable, Usage
+from heapsnap.model import Frame, FrameKind, StackTable, Usage
 from heapsnap.model.frame import INTERPRETER_FRAME, UNKNOWN_FRAME
 from heapsnap.text import printable
 from heapsnap_ext.analysis.attribution import (
@@ -18,7 +20,6 @@ from heapsnap_ext.analysis.attribution import (
     first_of_each,
     keep_where_equal,
     largest,
-    strongest_frames,
     translate,
 )
 from heapsnap_ext.model.call_tree import CallTreeBuilder
@@ -26,18 +27,6 @@ from heapsnap_ext.model.call_tree import CallTreeBuilder
 GroupBy = Literal["line", "function", "file", "package", "stack", "thread", "pool", "type", "holder"]
 GROUPINGS: tuple[GroupBy, ...] = ("line", "function", "file", "package", "stack")
 RankBy = Literal["size", "blocks", "change"]
-
-# A stack's innermost frame of the highest rank takes the blame. An import ranks with the user's code, so that what a
-# library allocates while it loads is "imports" and what the user's own module allocates stays on its line.
-_HIDDEN, _NO_FRAME, _FOCUSED = 0, 1, 255
-_RANKS = {code_kind: 1 + code_kind for code_kind in CodeKind} | {CodeKind.IMPORT: 1 + CodeKind.USER}
-# By package, the question is which library holds the memory, whoever called or imported it.
-_PACKAGE_RANKS = _RANKS | {
-    CodeKind.IMPORT: _RANKS[CodeKind.RUNTIME],
-    CodeKind.GENERATED: _RANKS[CodeKind.RUNTIME],
-    CodeKind.UNNAMED: _RANKS[CodeKind.USER],
-    CodeKind.LIBRARY: _RANKS[CodeKind.USER],
-}
 
 
 class Site(NamedTuple):
@@ -48,6 +37,7 @@ class Site(NamedTuple):
     line: int = 0
     module: str = ""  # only where there is no file
     traceback: tuple[Frame, ...] = ()  # by stack only; outermost first
+    under: Site | None = None  # for a library's line: the user's line that started the event loop which runs it
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file or self.module
@@ -72,6 +62,7 @@ class Blame:
     """
 
     groups: array[int]  # by stack
+    blamed: array[int]  # by stack: a frame's id, or the number of frames if there is none
 
     def __init__(
         self,
@@ -86,32 +77,36 @@ class Blame:
         self.group_by = group_by
         self.focus, self.hide = focus, hide
         self._frames = [*stacks.frames, UNKNOWN_FRAME]
-        ranks = _ranks(stacks.frames, _PACKAGE_RANKS if group_by == "package" else _RANKS, focus, hide)
-        if focus and must_match and _FOCUSED not in ranks:
+        self.frame_ranks = FrameRanks(stacks, focus, hide, by_package=group_by == "package")
+        self._ranks = self.frame_ranks.ranks
+        if focus and must_match and FOCUSED not in self._ranks:
             raise HeapsnapError(f"No function or path in the profile matches --focus {printable(' or '.join(focus))}.")
-        self._ranks = ranks
-        blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames))
-        self._form_groups(blamed, _FOCUSED if focus else _HIDDEN)
+        blamed = self.frame_ranks.blamed_frames()
+        starters = self.frame_ranks.loop_starters(blamed) if group_by == "line" else {}
+        self._form_groups(blamed, FOCUSED if focus else HIDDEN, starters)
         if group_by == "stack":
             self.groups = _stack_groups(stacks, self.groups)
 
-    def _form_groups(self, blamed: array[int], min_rank: int) -> None:
+    def _form_groups(self, blamed: array[int], min_rank: int, loop_starters: Mapping[int, int]) -> None:
         """Group 0 holds the stacks that are left out."""
-        self._blamed = blamed
+        self.blamed = blamed
         self._last_split: tuple[int, Blame] | None = None
         self._sites = [Site()]
         self._frame_groups = array("I", bytes(4 * len(self._frames)))
         numbers: dict[object, int] = {}
         for frame_id in distinct(blamed, len(self._frames)):
-            if self._ranks[frame_id] >= min_rank:
-                site = site_of(self._frames[frame_id], self.group_by)
-                # One line may be in several functions: a comprehension, a lambda, each instance of a template.
-                group = numbers.setdefault(site[1:3] if site.line else site, len(self._sites))
-                self._frame_groups[frame_id] = group
-                if group == len(self._sites):
-                    self._sites.append(site)
-                elif _is_defined_in(site.function, self._sites[group].function):
-                    self._sites[group] = site
+            if self._ranks[frame_id] < min_rank:
+                continue
+            frame = self._frames[frame_id]
+            site = site_of(frame, self.group_by)
+            group = numbers.setdefault(_row_key(site, frame), len(self._sites))
+            self._frame_groups[frame_id] = group
+            if frame_id in loop_starters:
+                site = site._replace(under=site_of(self._frames[loop_starters[frame_id]]))
+            if group == len(self._sites):
+                self._sites.append(site)
+            elif site != self._sites[group]:
+                self._sites[group] = _joined(self._sites[group], site, frame)
         self.groups = translate(blamed, self._frame_groups)
 
     def callers(self, group: int) -> Blame:
@@ -125,19 +120,19 @@ class Blame:
         own = [frame_id for frame_id, its_group in enumerate(self._frame_groups) if its_group == group]
         functions = {self._frames[frame_id][:2] for frame_id in own if self._frames[frame_id].function}
         for frame_id in [*own, *(index for index, frame in enumerate(self._frames) if frame[:2] in functions)]:
-            ranks[frame_id] = _HIDDEN
-        ranks[no_frame] = _NO_FRAME
-        blamed = strongest_frames(self.stacks.parents, self.stacks.frame_ids, bytes(ranks), no_frame)
+            ranks[frame_id] = HIDDEN
+        ranks[no_frame] = NO_FRAME
+        blamed = self.frame_ranks.blamed_frames(bytes(ranks))
         split = copy(self)
         split._ranks = bytes(ranks)
-        min_rank = min(max(self._ranks[own[0]], _NO_FRAME + 1), _RANKS[CodeKind.USER])
+        min_rank = min(max(self._ranks[own[0]], NO_FRAME + 1), RANKS[CodeKind.USER])
         keep_where_equal(blamed, self.groups, group, no_frame)
-        split._form_groups(blamed, min_rank)
+        split._form_groups(blamed, min_rank, {})
         return split
 
     def frame(self, stack: int) -> Frame:
         """The frame that takes the blame for a stack."""
-        return self._frames[self._blamed[stack]]
+        return self._frames[self.blamed[stack]]
 
     @property
     def group_limit(self) -> int:
@@ -160,7 +155,7 @@ class Blame:
         """Each blamed frame, with its bytes and blocks."""
         return [
             (self._frames[frame_id], size_bytes, blocks)
-            for frame_id, size_bytes, blocks in usage.regroup(self._blamed)
+            for frame_id, size_bytes, blocks in usage.regroup(self.blamed)
             if self._frame_groups[frame_id]
         ]
 
@@ -188,21 +183,24 @@ def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
     return Site(frame.name, frame.file, frame.line if frame.file and group_by != "function" else 0, module)
 
 
-def _is_defined_in(function: str, scope: str) -> bool:
-    """Python runs a `def` line in the scope around it, which takes next to nothing of what the line allocates."""
-    return (scope == "<module>" or function.startswith(f"{scope}.")) and not function.endswith(">")
+def _row_key(site: Site, frame: Frame) -> object:
+    """A line's comprehensions or a template's instances share its row; unrelated native functions do not."""
+    if not site.line:
+        return site
+    return site.file, site.line, "" if frame.kind == FrameKind.PYTHON else plain_function(site.function)
 
 
-def _ranks(frames: list[Frame], by_kind: dict[CodeKind, int], focus: Sequence[str], hide: Sequence[str]) -> bytes:
-    """Each frame's rank, and then that of no frame."""
-    ranks = bytearray(map(by_kind.__getitem__, code_kinds_of(frames)))
-    for patterns, rank in ((focus, _FOCUSED), (hide, _HIDDEN)):
-        if patterns:
-            matches = part_matcher(patterns)
-            for frame_id, frame in enumerate(frames):
-                if matches(f"{frame.name}\n{frame.file}:{frame.line}\n{frame.module}"):
-                    ranks[frame_id] = rank
-    return bytes([*ranks, _NO_FRAME])
+def _joined(known: Site, other: Site, frame: Frame) -> Site:
+    """What to call a row that stands for both."""
+    if frame.kind == FrameKind.PYTHON:
+        # Python runs a `def` line in the scope around it, which takes next to nothing of what the line allocates.
+        is_defined_here = known.function == "<module>" or other.function.startswith(f"{known.function}.")
+        function = other.function if is_defined_here and not other.function.endswith(">") else known.function
+    elif re.sub(CLONE_MARK, "", known.function) == re.sub(CLONE_MARK, "", other.function):
+        function = known.function
+    else:
+        function = plain_function(other.function) + "<…>" * ("<" in (known.function + other.function))
+    return known._replace(function=function, under=known.under if known.under == other.under else None)
 
 
 def _stack_groups(stacks: StackTable, in_focus: array[int]) -> array[int]:

@@ -15,11 +15,13 @@ class CodeKind(IntEnum):
     ENTRY = 0  # markers, and what starts a program or a thread
     ALLOCATOR = 1  # only passes a request on
     RUNTIME = 2  # the C library, the STL, Rust's and Python's standard libraries, the interpreter
-    UNNAMED = 3  # stripped code of an installed program or library
-    LIBRARY = 4  # installed code: site-packages, system programs and libraries, crates
-    GENERATED = 5  # compiled from a string, by `python -c` as well as by dataclasses
-    IMPORT = 6
-    USER = 7
+    UNNAMED = 3  # stripped code of an installed library
+    LIBRARY = 4  # installed code: site-packages, system libraries, crates, and the stripped parts of a program
+    PROGRAM = 5  # the named functions of an installed executable
+    COPY = 6  # the user's, but only copies an object for its caller; compilers write most of these
+    GENERATED = 7  # compiled from a string, by `python -c` as well as by dataclasses
+    IMPORT = 8
+    USER = 9
 
 
 def _words(text: str) -> frozenset[str]:
@@ -38,6 +40,11 @@ _ALLOCATOR_FUNCTIONS = _words(
     " sysmalloc sysmalloc_mmap _int_malloc _int_realloc tcache_init alloc_new_heap new_heap"
     " __rust_alloc __rust_alloc_zeroed __rust_realloc __rdl_alloc __rdl_alloc_zeroed __rdl_realloc"
 )
+# Whatever these call is the work of whoever feeds the loop, not of the line that started it.
+_PYTHON_LOOPS = _words("run_forever run_until_complete serve_forever mainloop mainLoop")
+_PYTHON_LOOP_FILES = ("/asyncio/runners.py", "/trio/_core/_run.py", "/gunicorn/arbiter.py", "/waitress/wasyncore.py")
+_NATIVE_LOOPS = _words("event_base_loop uv_run ev_run g_main_loop_run sd_event_loop") | {"QCoreApplication::exec()"}
+_NATIVE_LOOP_PARTS = ("asio::detail::scheduler::run(", "::Runtime::block_on")
 _WORKER_STARTERS = tuple(f"/multiprocessing/{name}.py" for name in ("spawn", "forkserver", "resource_tracker"))
 _SCRIPT_LINES = 10
 _ONE_LINE_PROGRAM = ("<module>", "<string>", 1)
@@ -66,6 +73,9 @@ _STL_FUNCTION = r"(?:std|__gnu_cxx|__cxxabiv1)::"
 _RUST_FUNCTION = (
     r"<?(?:&|mut |dyn )*(?:alloc|core|std|hashbrown|__rustc|__gnu_cxx)(?:\[\w+\])?::|<[^:]+ as (?:alloc|core|std)::"
 )
+_SHARED_OBJECT = r"\.(?:so|node|oct|mex\w+)(?:\.|$)"
+_RUST_COPY = r" as core::clone::Clone>::clone|::_::<impl serde"
+_CXX_COPY = r"(?:^|::)(\w+)(?:<.*>)?::(?:\1|operator=)\((?:[^(),]*::)?\1(?:<.*>)? const&\)"
 _ALLOCATOR_LIKE = r"(?i)alloc(?!a\b)|strn?dup|memdup"
 
 
@@ -101,8 +111,16 @@ def starts_rust_code(frame: Frame) -> bool:
     return "__rust_begin_short_backtrace" in frame.function
 
 
+def runs_a_loop(frame: Frame) -> bool:
+    """Whether a frame of installed code is an event loop or a server's."""
+    if frame.kind != FrameKind.PYTHON:
+        return frame.function in _NATIVE_LOOPS or any(part in frame.function for part in _NATIVE_LOOP_PARTS)
+    name = frame.function.rpartition(".")[2]
+    return name in _PYTHON_LOOPS or (name in ("run", "loop") and frame.file.endswith(_PYTHON_LOOP_FILES))
+
+
 def is_user_code(frame: Frame) -> bool:
-    return code_kind_of(frame) is CodeKind.USER
+    return code_kind_of(frame) in (CodeKind.USER, CodeKind.COPY)
 
 
 def package_of(frame: Frame) -> str:
@@ -142,7 +160,8 @@ def _native_file(file: str, module: str) -> tuple[CodeKind, str]:
         return CodeKind.LIBRARY, package
     if re.match(_RUNTIME_MODULE, name) or re.match(_INTERPRETER, name) or folder.endswith("/lib-dynload"):
         return CodeKind.RUNTIME, name
-    if "/include/c++/" in file or ("/" not in file and not module and re.match(_BARE_RUNTIME_SOURCE, file)):
+    is_header = "/include/c++/" in file or "/include/python3" in file
+    if is_header or ("/" not in file and not module and re.match(_BARE_RUNTIME_SOURCE, file)):
         return CodeKind.RUNTIME, name or "runtime"
     if file.endswith(".rs"):
         if re.search(_RUST_SOURCE, file) or (not module and re.fullmatch(_BARE_HASHBROWN_SOURCE, file)):
@@ -166,18 +185,33 @@ def _native_function(function: str, file: str, module: str) -> CodeKind:
         return CodeKind.ENTRY
     if function in _ALLOCATOR_FUNCTIONS or function.startswith("operator new"):
         return CodeKind.ALLOCATOR
-    code_kind = _native_file(file, module)[0]
+    code_kind = CodeKind.RUNTIME if function.startswith(("__Pyx_", "__pyx_")) else _native_file(file, module)[0]
+    is_program = code_kind is CodeKind.LIBRARY and _is_executables_own(file, module)
     if not function or function == "???":
         if code_kind is CodeKind.RUNTIME or not (file or module):
             return CodeKind.ALLOCATOR
-        return CodeKind.UNNAMED if code_kind is CodeKind.LIBRARY else code_kind
+        return CodeKind.UNNAMED if code_kind is CodeKind.LIBRARY and not is_program else code_kind
     name = bare_function(function)
     # A full path is better evidence than a name: users specialise std::hash and implement Rust's traits.
     if "/" not in file and "::" in name:
         is_cxx = function.endswith((")", " const", "]"))
         code_kind = CodeKind.RUNTIME if re.match(_STL_FUNCTION if is_cxx else _RUST_FUNCTION, name) else code_kind
     if code_kind is CodeKind.USER:
-        return code_kind
+        return CodeKind.COPY if _copies(function) else code_kind
     if function == "main":
         return CodeKind.ENTRY
-    return CodeKind.ALLOCATOR if re.search(_ALLOCATOR_LIKE, name.rpartition("::")[2]) else code_kind
+    if re.search(_ALLOCATOR_LIKE, name.rpartition("::")[2]):
+        return CodeKind.ALLOCATOR
+    return CodeKind.PROGRAM if is_program and code_kind is CodeKind.LIBRARY else code_kind
+
+
+def _is_executables_own(file: str, module: str) -> bool:
+    """Headers and crates that were compiled into it stay libraries."""
+    is_executable = bool(module) and not re.search(_SHARED_OBJECT, module.rpartition("/")[2])
+    return is_executable and "/include/" not in file and not (file.endswith(".rs") and re.search(_CRATE, file))
+
+
+def _copies(function: str) -> bool:
+    if "const&)" in function:
+        return bool(re.search(_CXX_COPY, function))
+    return ("::clone" in function or "::_::" in function) and bool(re.search(_RUST_COPY, function))

@@ -1,6 +1,7 @@
 """The parts of a function's or a file's name that say nothing about which it is."""
 
 import re
+from functools import lru_cache
 
 # Compilers rename the copies and pieces that they make of a function: `grow.constprop.0`, `grow(int) [clone .cold]`.
 CLONE_MARK = (
@@ -11,6 +12,13 @@ RUST_HASH = r"::h[0-9a-f]{16}$"
 VAGUE_FILES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")  # known only with their folder
 
 
+@lru_cache(maxsize=16384)
+def plain_function(function: str) -> str:
+    """What all the instances, overloads and compiler's copies of a function have in common."""
+    return re.sub(f"{CLONE_MARK}|{RUST_HASH}", "", bare_function(function))
+
+
+@lru_cache(maxsize=16384)
 def bare_function(function: str) -> str:
     """A C++ or Rust function's qualified name, without return type, template arguments and parameters."""
     if "(" not in function and "<" not in function[1:]:

@@ -10,6 +10,7 @@ from heapsnap import formats
 from heapsnap.cli import options, text_options
 from heapsnap.errors import HeapsnapError
 from heapsnap.model.selection import select_process
+from heapsnap.model.stacks import MAX_DEPTH
 from heapsnap.reports.graph import DEFAULT_COLUMNS, DEFAULT_ROWS
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class _KeepingArguments(click.Command):
     help="Show this tree instead of the peak's: a snapshot's number or label, or end. May be repeated.",
 )
 @click.option("--all", "show_all", is_flag=True, help="Show every snapshot's tree.")
+@click.option("--full", is_flag=True, help="List every snapshot, and give the trees every frame.")
+@click.option("--top-down", is_flag=True, help="Start the tree at main, with what each function calls below it.")
+@click.option(
+    "--levels", type=click.IntRange(1, MAX_DEPTH), metavar="N", help="The tree's depth.  [default: what fits a screen]"
+)
 @options.threshold_option
 @click.option("--x", "columns", type=_GRAPH_SIZE, help=f"The graph's width.  [default: {DEFAULT_COLUMNS}]")
 @click.option("--y", "rows", type=_GRAPH_SIZE, default=DEFAULT_ROWS, show_default=True, help="The graph's height.")
@@ -48,6 +54,9 @@ def command(
     process: str | None,
     snapshots: tuple[str, ...],
     show_all: bool,
+    full: bool,
+    top_down: bool,
+    levels: int | None,
     threshold: float,
     columns: int | None,
     rows: int,
@@ -57,7 +66,7 @@ def command(
     full_names: bool,
     classic: bool,
 ) -> None:
-    """Show a profile's summary, graph, snapshots and peak tree.
+    """Show a profile's summary, graph, peak tree and snapshots.
 
     FILE is a .hs or massif.out file; the default is out.hs. Of several processes, the largest is shown.
 
@@ -65,15 +74,14 @@ def command(
     Examples:
       heapsnap print
       heapsnap print --snapshot=end --threshold=5 out.hs
+      heapsnap print --top-down --levels=4 --focus=parser
       heapsnap print --classic massif.out.1234
     """
     if classic:
         from heapsnap.reports.classic import write_classic
 
-        if snapshots or focus or hide:
-            raise HeapsnapError(
-                "--classic has no summary and shows all detailed snapshots; drop it or the other option."
-            )
+        if snapshots or focus or hide or full or top_down or levels:
+            raise HeapsnapError("--classic prints only what ms_print does; drop it or the other option.")
         massif = _as_massif(file, process, alloc_fns, threshold, show_all)
         arguments = click.get_current_context().meta["arguments"]
         with options.open_output(None) as output:
@@ -82,18 +90,22 @@ def command(
             )
         return
 
-    from heapsnap.reports.details import chosen_trees, write_details
+    from heapsnap.analysis.blame import Blame
+    from heapsnap.reports.details import GraphSize, chosen_trees, write_details
     from heapsnap.reports.summary import summary
+    from heapsnap.reports.tree import TreeOptions
 
     profile = options.load_profile(file, alloc_fns)
     shown = select_process(profile, process) if process else profile.largest
     trees = chosen_trees(shown, snapshots, show_all)
     style = text_options.output_style(full_names)
-    opening = summary(profile, shown if process else None, style=style, focus=focus, hide=hide, list_processes=False)
-    columns = columns or min(DEFAULT_COLUMNS, style.width - 8)
+    blame = Blame(profile.stacks, focus=focus, hide=hide)
+    opening = summary(profile, shown if process else None, style=style, blame=blame, list_processes=False)
+    size = GraphSize(columns or min(DEFAULT_COLUMNS, style.width - 8), rows)
+    tree = TreeOptions(threshold, full, top_down, levels)
     with options.open_output(None) as output:
         output.write(f"{opening}\n\n".encode())
-        write_details(profile, shown, trees, output, style=style, threshold=threshold, columns=columns, rows=rows)
+        write_details(profile, shown, trees, output, blame=blame, style=style, options=tree, graph_size=size)
 
 
 def _as_massif(

@@ -38,7 +38,7 @@ def to_massif(
         return f"in {'1 place,' if count == 1 else f'{count} places, all'} below massif's threshold ({threshold:.2f}%)"
 
     wording = Wording(PAGES_ROOT if profile.pages_as_heap else HEAP_ROOT, _label, small_places)
-    outliner = Outliner(profile.stacks, wording, threshold, tidy=False)
+    outliner = Outliner(profile.stacks, wording, threshold)
     snapshots = [
         MassifSnapshot(
             number,

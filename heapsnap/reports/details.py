@@ -1,26 +1,25 @@
-"""What `heapsnap print` shows below the summary: the processes, then one's header, graph, snapshots and trees."""
+"""What `heapsnap print` shows below the summary: the processes, then one's header, graph, trees and snapshots."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from heapsnap.analysis.outline import Outliner, Wording
+from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.processes import processes_that_matter
 from heapsnap.analysis.ranking import nearest_tree
-from heapsnap.formats.massif import HEAP_ROOT, PAGES_ROOT
-from heapsnap.model import Frame, Process, Profile, Snapshot
+from heapsnap.model import Process, Profile, Snapshot
 from heapsnap.model.selection import process_ids, select_snapshot
+from heapsnap.reports.caveats import wrap
 from heapsnap.reports.graph import DETAILED, PEAK, PLAIN, Bar, graph
 from heapsnap.reports.processes import ending_text, process_heading, process_table
-from heapsnap.reports.rows import short_function, short_paths
 from heapsnap.reports.snapshot_table import RULE, table_heading, table_row
 from heapsnap.reports.style import Style
+from heapsnap.reports.tree import TreeOptions, TreeWriter
 from heapsnap.text import format_bytes, format_duration, printable
-from heapsnap_ext.formats.outline_text import draw_tree
 
 _LISTED_PROCESSES = 15
-_NAME_COLUMNS = 60  # a terminal that is wider than usual allows more
+_LISTED_SNAPSHOTS = 6
 _WIDE_TABLE_COLUMNS = 104
 
 
@@ -34,33 +33,57 @@ def chosen_trees(process: Process, names: Sequence[str], show_all: bool) -> list
     return [peak] if peak.has_tree else []
 
 
+class GraphSize(NamedTuple):
+    columns: int
+    rows: int
+
+
 def write_details(
     profile: Profile,
     process: Process,
     trees: Sequence[Snapshot],
     output: BinaryIO,
     *,
+    blame: Blame,
     style: Style,
-    threshold: float,
-    columns: int,
-    rows: int,
+    options: TreeOptions,
+    graph_size: GraphSize,
 ) -> None:
     table = _Table(profile, process, is_wide=style.width >= _WIDE_TABLE_COLUMNS or not output.isatty())
     marks = dict.fromkeys(trees, DETAILED) | {process.peak: PEAK}
     bars = [Bar(s.time, s.total_bytes, marks.get(s, DETAILED if s.label else PLAIN)) for s in process.snapshots]
-    parts = [
-        _process_list(profile, style),
-        _header(profile, process),
-        f"\n{graph(bars, profile.time_unit, columns, rows)}\n",
-        _overview(process),
-        table.heading,
-        *map(table.row, process.snapshots),
-    ]
-    output.write("".join(parts).encode())
-    outliner = Outliner(profile.stacks, _wording(profile, style, threshold), threshold, tidy=True)
+    drawing = graph(bars, profile.time_unit, *graph_size)
+    header = f"{_header(profile, process)}\n" if options.is_full or len(profile.processes) > 1 else ""
+    output.write(f"{_process_list(profile, style)}{header}{drawing}\n".encode())
+    writer = TreeWriter(profile, blame, options, style)
+    if options.is_full:
+        output.write("".join([_overview(process), table.heading, *map(table.row, process.snapshots)]).encode())
+        for snapshot in trees:
+            output.write(f"\n{table.heading}{table.row(snapshot)}".encode())
+            writer.write(snapshot, output)
+        return
     for snapshot in trees:
-        output.write(f"\n{table.heading}{table.row(snapshot)}".encode())
-        draw_tree(output.write, outliner.outline(snapshot), snapshot.total_bytes, 0)
+        output.write(f"{style.strong(table.title(snapshot))}\n".encode())
+        writer.write(snapshot, output)
+        output.write(b"\n")
+    listed = _few_snapshots(process)
+    hint = "--snapshot=N shows another tree, and --full everything."
+    if len(listed) < len(process.snapshots):
+        hint = f"{len(listed)} of {len(process.snapshots):,} snapshots. {hint}"
+    lines = [table.heading, *map(table.row, listed), *(f"{style.faint(line)}\n" for line in wrap(hint, style.width))]
+    output.write("".join(lines).encode())
+
+
+def _few_snapshots(process: Process) -> list[Snapshot]:
+    """The peak, the last, some named ones and some that are evenly spread; those with a tree if there are enough."""
+
+    def spread(snapshots: list[Snapshot]) -> list[Snapshot]:
+        return snapshots[:: -(-len(snapshots) // _LISTED_SNAPSHOTS) or 1]
+
+    snapshots = process.snapshots
+    chosen = {process.peak, snapshots[-1], *spread([snapshot for snapshot in snapshots if snapshot.label])}
+    chosen.update(spread([snapshot for snapshot in snapshots if snapshot.has_tree] or [*snapshots]))
+    return [snapshot for snapshot in snapshots if snapshot in chosen]
 
 
 def _process_list(profile: Profile, style: Style) -> str:
@@ -120,19 +143,12 @@ class _Table:
             return "end" + table_row(0, snapshot, more)[3:]
         return table_row(self._numbers[snapshot], snapshot, more)
 
-
-def _wording(profile: Profile, style: Style, threshold: float) -> Wording:
-    paths = short_paths({frame.file for frame in profile.stacks.frames}, profile.directory)
-
-    def frame_text(frame: Frame) -> str:
-        if style.full_names:
-            return printable(str(frame))
-        name = short_function(frame.name, max(_NAME_COLUMNS, style.width - 40))
-        if frame.file:
-            return f"{name} ({printable(paths[frame.file])}:{frame.line})"
-        return f"{name} (in {printable(frame.module.rpartition('/')[2])})" if frame.function and frame.module else name
-
-    def small_places(count: int) -> str:
-        return f"in {'1 place,' if count == 1 else f'{count:,} places, all'} below the threshold ({threshold:g}%)"
-
-    return Wording(PAGES_ROOT if profile.pages_as_heap else HEAP_ROOT, frame_text, small_places)
+    def title(self, snapshot: Snapshot) -> str:
+        """As in "Tree at the peak (snapshot 41, 2.9 s)"."""
+        if snapshot not in self._numbers:
+            return "Tree of the processes' ends, summed"
+        process, facts = self._process, [f"snapshot {self._numbers[snapshot]}"]
+        facts += [] if snapshot.elapsed_ns is None else [format_duration(snapshot.elapsed_ns)]
+        name = "the peak" if snapshot is process.peak else "the end" if snapshot is process.end else ""
+        name = name or (f"'{printable(snapshot.label)}'" if snapshot.label else facts.pop(0))
+        return f"Tree at {name}" + (f" ({', '.join(facts)})" if facts else "")

@@ -17,6 +17,7 @@ from heapsnap.text import ELLIPSIS, fit, format_bytes, format_share, printable, 
 Entry = tuple[Sequence[str], Site]  # figures, and where they come from
 
 _SHORT_PATH = 28
+_SOURCE_COLUMNS = 32
 _MAX_FRAMES = 24
 
 
@@ -45,17 +46,18 @@ def table_lines(entries: Sequence[Entry], profile: Profile, style: Style, headin
     room = max(style.width - len(prefixes[0]), 1)
     sites = [site for _, site in entries]
     paths = short_paths((site.file or site.module for site in sites), profile.directory)
-    sources = [printable(profile.sources.get((site.file, site.line), "").strip()) for site in sites]
+    sources = [_source(site, profile) for site in sites]
     source_width = max(map(width_of, sources))  # one for all rows, so that a function reads the same in each
     labels = [
-        _label(site, paths, room, source_width if source else 0, style.full_names)
+        _label(site, paths, room, source_width if source and not site.under else len(source), style.full_names)
         for site, source in zip(sites, sources, strict=True)
     ]
-    column = max((width_of(label) for label, source in zip(labels, sources, strict=True) if source), default=0)
+    # Sources line up, but not behind a label so long that little of them would be left.
+    ends = [width_of(label) for label, source in zip(labels, sources, strict=True) if source]
+    column = max((end for end in ends if room - 2 - end >= min(source_width, _SOURCE_COLUMNS)), default=0)
     lines = [style.faint(fit(prefixes[-1] + headings[-1], style.width))] if headings else []
     for prefix, site, label, source in zip(prefixes, sites, labels, sources, strict=False):
-        # Sources line up, unless that would cut one shorter.
-        padding = max(min(column, room - 2 - width_of(source)) - width_of(label), 0) + 2
+        padding = max(column - width_of(label), 0) + 2
         left = room - width_of(label) - padding
         shown = source if style.full_names else fit(source, left) if left >= 8 else ""
         if len(prefix) >= style.width - 1 and not style.full_names:
@@ -124,6 +126,8 @@ def short_paths(paths: Iterable[str], directory: str) -> dict[str, str]:
 
 def _short_path(path: str, directory: str) -> str:
     _, is_installed, inside = path.rpartition("-packages/")
+    if not is_installed:
+        inside = re.sub(r".*/lib(?:64)?/python\d\.\d+t?/", "", path)
     # A C library's sources are named from the folder that it was built in, which the reader does not have.
     is_from_elsewhere = not path.startswith("/") and path.endswith((".c", ".h", ".S"))
     inside = inside.removeprefix(f"{directory}/" if directory else "")
@@ -151,6 +155,12 @@ def _label(site: Site, paths: dict[str, str], width: int, source_width: int, ful
     if not (name and place):
         return name or place
     return f"{place} in {name}" if site.file else f"{name} in {place}"
+
+
+def _source(site: Site, profile: Profile) -> str:
+    if site.under:
+        return f"under {place_label(site.under, profile)}"
+    return printable(profile.sources.get((site.file, site.line), "").strip())
 
 
 def _frame_site(frame: Frame) -> Site:

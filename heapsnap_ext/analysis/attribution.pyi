@@ -1,7 +1,20 @@
 from array import array
 
-def strongest_frames(parents: array[int], frame_ids: array[int], ranks: bytes, no_frame: int) -> array[int]:
-    """For each stack, its innermost frame of the highest rank. `no_frame` stands outside every stack."""
+def strongest_frames(
+    parents: array[int], frame_ids: array[int], ranks: bytes, no_frame: int, restarts: bytes | None = None
+) -> array[int]:
+    """For each stack, its innermost frame of the highest rank. `no_frame` stands outside every stack.
+
+    A frame with `restarts[frame_id]` set puts its callers out of the contest.
+    """
+
+def blame_direct_callers(
+    blamed: array[int], parents: array[int], frame_ids: array[int], wanted: bytes, wrappers: bytes
+) -> None:
+    """Blames a wanted frame for the stacks in which it calls nothing but wrappers."""
+
+def common_values(keys: array[int], values: array[int], limit: int) -> dict[int, int]:
+    """Each key that always comes with one and the same value, other than itself. Keys are below `limit`."""
 
 def distinct(values: array[int], limit: int) -> list[int]:
     """The values, which are all below `limit`, in order and each once."""

@@ -12,7 +12,7 @@ class CallerTree:
     def children(self, index: int) -> range:
         """Largest first."""
 
-    def outline(self, threshold_bytes: int) -> tuple[array[int], array[int], array[int]]:
+    def outline(self, threshold_bytes: int, levels: int = ...) -> tuple[array[int], array[int], array[int]]:
         """The number of children, the bytes and the frame id of each node, parents first.
 
         Siblings below the threshold become one leaf, placed by their sum, with minus their number as its frame id.

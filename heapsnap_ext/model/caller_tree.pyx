@@ -2,7 +2,7 @@
 
 from cpython cimport array
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport UINT32_MAX, int64_t, uint32_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
@@ -31,6 +31,7 @@ cdef struct Node:
     uint32_t length
     uint32_t first_child  # 0 until it has been expanded
     uint32_t child_count
+    uint32_t level
 
 
 cdef int largest_first(const void *left, const void *right) noexcept nogil:
@@ -66,7 +67,7 @@ cdef class CallerTree:
         for row in range(rows):
             self.cursors[row] = Cursor(usage.stacks.data.as_uints[row], row, usage.sizes.data.as_longlongs[row])
         self.append(0)
-        self.nodes[0] = Node(usage.total_bytes, 0, 0, rows, 0, 0)
+        self.nodes[0] = Node(usage.total_bytes, 0, 0, rows, 0, 0, 0)
 
     def __dealloc__(self):
         PyMem_Free(self.cursors)
@@ -82,7 +83,7 @@ cdef class CallerTree:
             if not grown:
                 raise MemoryError
             self.nodes, self.capacity = grown, 2 * self.capacity + 64
-        self.nodes[self.node_count] = Node(0, frame_id, 0, 0, 0, 0)
+        self.nodes[self.node_count] = Node(0, frame_id, 0, 0, 0, 0, 0)
         self.node_count += 1
         return 0
 
@@ -113,6 +114,7 @@ cdef class CallerTree:
         self.deal(start, stop, first)
         for child in range(first, self.node_count):
             self.child_by_frame[self.nodes[child].frame_id] = 0
+            self.nodes[child].level = self.nodes[index].level + 1
         qsort(self.nodes + first, self.node_count - first, sizeof(Node), largest_first)
         self.nodes[index].first_child, self.nodes[index].child_count = first, self.node_count - first
         return 0
@@ -150,10 +152,10 @@ cdef class CallerTree:
         self.expand(index)
         return range(self.nodes[index].first_child, self.nodes[index].first_child + self.nodes[index].child_count)
 
-    def outline(self, int64_t threshold_bytes):
+    def outline(self, int64_t threshold_bytes, uint32_t levels=UINT32_MAX):
         child_counts, sizes, keys = array.array("I"), array.array("q"), array.array("q")
         cdef list children, pending = [0]
-        cdef uint32_t index, child, kept, small
+        cdef uint32_t index, child, count, kept, small
         cdef int64_t small_bytes
         while pending:
             entry = pending.pop()
@@ -163,11 +165,11 @@ cdef class CallerTree:
                 keys.append(-entry[1])
                 continue
             index = entry
-            self.expand(index)
-            children, kept, small, small_bytes = [], 0, 0, 0
-            for child in range(
-                self.nodes[index].first_child, self.nodes[index].first_child + self.nodes[index].child_count
-            ):
+            children, kept, small, small_bytes, count = [], 0, 0, 0, 0
+            if self.nodes[index].level < levels:
+                self.expand(index)
+                count = self.nodes[index].child_count
+            for child in range(self.nodes[index].first_child, self.nodes[index].first_child + count):
                 if self.nodes[child].size_bytes >= threshold_bytes:
                     children.append(child)
                 else:

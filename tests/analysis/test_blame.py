@@ -59,7 +59,16 @@ def rows(heap, group_by="line", **patterns):
         (native("getdelim", "./libio/iogetdelim.c", LIBC), CodeKind.RUNTIME, "libc.so.6"),
         (native("sqlite3_step", module="/usr/lib/libsqlite3.so.0"), CodeKind.LIBRARY, "libsqlite3.so.0"),
         (native("sqlite3Malloc", module="/usr/lib/libsqlite3.so.0"), CodeKind.ALLOCATOR, "libsqlite3.so.0"),
-        (native("", module="/usr/bin/sort"), CodeKind.UNNAMED, "sort"),
+        (native("", module="/usr/bin/sort"), CodeKind.LIBRARY, "sort"),
+        (native("", module="/usr/lib/libz.so.1"), CodeKind.UNNAMED, "libz.so.1"),
+        (native("Perl_av_extend", module="/usr/bin/perl"), CodeKind.PROGRAM, "perl"),
+        (native("Perl_safesysmalloc", module="/usr/bin/perl"), CodeKind.ALLOCATOR, "perl"),
+        (native("app::Box<int>::Box(app::Box<int> const&)", "/home/me/a.h"), CodeKind.COPY, "prog"),
+        (native("Doc::operator=(Doc const&)", "/home/me/a.h"), CodeKind.COPY, "prog"),
+        (native("Doc::Doc(Config const&)", "/home/me/a.h"), CodeKind.USER, "prog"),
+        (native("Doc::Doc(MyDoc const&)", "/home/me/a.h"), CodeKind.USER, "prog"),
+        (native("<app::Doc as core::clone::Clone>::clone", "/home/me/a.rs"), CodeKind.COPY, "prog"),
+        (native("__Pyx_PyList_Append", "/home/me/fast.c", "/home/me/fast.so"), CodeKind.RUNTIME, "fast.so"),
         (native("array_new", "../numpy/ctors.c", f"{SITE}/numpy/_core/m.so"), CodeKind.LIBRARY, "numpy"),
         (native("list_resize", "Objects/listobject.c", "/home/me/py/python3.12"), CodeKind.RUNTIME, "python3.12"),
     ],
@@ -114,6 +123,34 @@ def test_without_user_code_the_innermost_meaningful_function_takes_it():
     )
     heap = {(*start, *inner): 9, (*start, native("strdup", module=LIBC)): 2, (): 1}
     assert rows(heap) == [(f"sqlite3_step ({library})", 9), ("sqlite3+0x1234 (/usr/bin/sqlite3)", 2), ("[unknown]", 1)]
+
+
+def test_an_installed_programs_own_code_beats_the_libraries_around_it():
+    loop, server = native("event_base_loop", module="/usr/lib/libevent.so.7"), "/usr/bin/server"
+    inflate = native("inflateInit", module="/usr/lib/libz.so.1")
+    heap = {(loop, native("", module=server)): 9, (loop, native("unpack", module=server), inflate): 2}
+    assert rows(heap) == [(f"server+0x1234 ({server})", 9), (f"unpack ({server})", 2)]
+
+
+def test_library_work_under_an_event_loop_names_both_lines():
+    start = (python("app.py", "<module>", 30), python(f"{STDLIB}/asyncio/runners.py", "run"))
+    receive, handler = python(f"{SITE}/web/protocol.py", "receive", 7), python("app.py", "handle", 12)
+    profile = profile_of({(*start, receive): 9, (*start, receive, handler, python(f"{SITE}/web/json.py")): 2})
+    first, second = (row.site for row in Blame(profile.stacks).rows(profile.peak.usage))
+    assert (first.function, first.under.line, second.function, second.under) == ("receive", 30, "handle", None)
+    assert rows({(*start, receive): 9}, hide=["asyncio", "web/"]) == [("<module> (app.py:30)", 9)]
+
+
+def test_a_copy_passes_the_blame_on_unless_it_allocates_by_hand():
+    copy = "main a.cpp:1;Doc::Doc(Doc const&) a.cpp:4"
+    heap = {f"{copy};push_back /usr/include/c++/12/vector:9": 9, f"{copy};strdup": 2, copy: 1}
+    assert rows(heap) == [("main (a.cpp:1)", 9), ("Doc::Doc(Doc const&) (a.cpp:4)", 3)]
+
+
+def test_a_line_is_not_named_for_one_of_its_functions():
+    heap = {"void make<char>(int) a.cpp:8": 1, "void make<double>(int) a.cpp:8": 8, "get a.c:2": 4, "put a.c:2": 2}
+    assert rows(heap) == [("make<…> (a.cpp:8)", 9), ("get (a.c:2)", 4), ("put (a.c:2)", 2)]
+    assert len(rows(heap, "function")) == 4
 
 
 HEAP = {"main a.c:1;f a.c:5": 1, "main a.c:2;f a.c:5": 2, "main a.c:1;f a.c:6": 4, "main a.c:1;g b.c:5": 16}

@@ -35,11 +35,11 @@ def two_processes():
 
 
 def roots(report):
-    return re.findall(r"(?m)^\S+ \((\S+)B\) \(heap allocation functions\)", report)
+    return re.findall(r"(?m)^\S+ \((\S+)B\) by the frame that takes the blame", report)
 
 
-def test_print_opens_with_the_summary_and_ends_with_the_peaks_tree():
-    report = heapsnap("print").stdout
+def test_a_full_print_opens_with_the_summary_and_ends_with_the_peaks_tree():
+    report = heapsnap("print", "--full").stdout
     places = [report.index(part) for part in ("At the peak", "Command:", "9.766^", "useful-heap(B)", "tidied")]
     assert places == sorted(places)
     assert [line.rstrip() for line in report.rpartition("etc.\n")[2].splitlines()] == [
@@ -64,7 +64,7 @@ def test_print_shows_other_trees():
 
 
 def test_print_takes_a_threshold_a_size_and_allocator_functions():
-    report = heapsnap("print", "--threshold=0.3%", "--x=10", "--y=4", "--alloc-fn=grow").stdout
+    report = heapsnap("print", "--full", "--threshold=0.3%", "--x=10", "--y=4", "--alloc-fn=grow").stdout
     assert "(30B) main (a.c:4)" in report and "(20B) in 1 place" in report
     assert "\n->60.00% (6,000B) load" in report and " grow" not in report
     assert re.search(r"\^.{10}\n( +\|.{10}\n){3} +0 \+-{9}>KB\n", report)

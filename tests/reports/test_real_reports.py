@@ -32,6 +32,25 @@ def test_a_rust_peak_is_blamed_past_std_and_its_tree_has_no_start_up(tmp_path):
     assert "lang_start" not in report and ":: (" not in report
 
 
+def test_derived_and_implicit_copies_are_blamed_on_the_line_that_copied(tmp_path):
+    run(require("rustc"), "-O", "-g", PROGRAMS / "copies.rs", "-o", tmp_path / "rust")
+    for program in (tmp_path / "rust", compile_program(PROGRAMS / "copies.cpp", tmp_path / "cxx")):
+        assert re.search(r"19\.1 MiB .* all\.push", section(report_of(tmp_path, program), "At the peak")[0])
+
+
+def test_work_under_asyncio_run_is_the_librarys(tmp_path):
+    (tmp_path / "loop.py").write_text(
+        "import asyncio, json\n"
+        "async def main():\n"
+        "    asyncio.get_running_loop().call_soon(json.loads, text)\n"
+        "    await asyncio.sleep(0.01)\n"
+        "text = str([[]] * 400_000)\n"
+        "asyncio.run(main())\n"
+    )
+    first = section(report_of(tmp_path, sys.executable, "loop.py"), "At the peak")[0]
+    assert re.search(r"json/decoder\.py:\d+ .* under loop\.py:6$", first), first
+
+
 def test_a_slow_leak_through_a_helper_is_found_beside_a_buffer(tmp_path):
     report = report_of(tmp_path, compile_program(PROGRAMS / "slow_leak.c", tmp_path / "slow_leak"))
     leak, caller = section(report, "Still growing")
