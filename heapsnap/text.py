@@ -69,13 +69,19 @@ def format_bytes(size_bytes: float, *, signed: bool = False) -> str:
     return f"{sign}{amount:.1f} {unit}"
 
 
-def format_count(count: int) -> str:
+def format_count(count: int, *, signed: bool = False) -> str:
     """As in "9,120", "912 k" and "9.1 M"."""
+    if signed and count > 0:
+        return f"+{format_count(count)}"
     if abs(count) < 100_000:
         return f"{count:,}"
     if abs(count) < 999_500:
         return f"{count / 1e3:.0f} k"
     return f"{count / 1e6:.1f} M" if abs(count) < 999_950_000 else f"{count / 1e9:.1f} G"
+
+
+def format_amount(amount: int, *, is_count: bool, signed: bool = False) -> str:
+    return format_count(amount, signed=signed) if is_count else format_bytes(amount, signed=signed)
 
 
 def plural(count: int, noun: str) -> str:
@@ -84,7 +90,9 @@ def plural(count: int, noun: str) -> str:
 
 
 def format_duration(elapsed_ns: float) -> str:
-    """As in "0.3 ms", "35 ms", "4.1 s", "12 min 5 s" and "3 h 20 min"."""
+    """As in "40 ns", "12 µs", "0.3 ms", "35 ms", "4.1 s", "12 min 5 s" and "3 h 20 min"."""
+    if 0 < elapsed_ns < 99_500:
+        return f"{elapsed_ns:.0f} ns" if elapsed_ns < 999.5 else f"{elapsed_ns / 1000:.0f} µs"
     milliseconds = elapsed_ns / 1e6
     if milliseconds < 999.5:
         return f"{milliseconds:.{1 if milliseconds < 9.95 else 0}f} ms"
@@ -113,3 +121,11 @@ def parse_bytes(text: str) -> int:
     unit = (1000 if suffix.lower() == "b" else 1024) ** ("kmgtp".index(prefix.lower()) + 1 if prefix else 0)
     size_bytes: int = int(whole + fraction) * unit // 10 ** len(fraction)
     return size_bytes
+
+
+def parse_count(text: str) -> int:
+    """Reads a count as `format_count` writes it: k, M and G are powers of 1000."""
+    match = re.fullmatch(r"(?i)\s*(\d[\d,_]{0,30}(?:\.\d{1,30})?)\s*([kmg]?)\s*", text)
+    if not match:
+        raise HeapsnapError(f"'{printable(text)}' is not a count; write it like 500000, 500k or 1.5M.")
+    return parse_bytes(f"{match[1]}{match[2]}B")

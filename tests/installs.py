@@ -5,12 +5,17 @@ Each test compiles everything and needs the package index, so they run with `mak
 
 import shutil
 import sys
+import tomllib
 
 import pytest
 from support import ROOT, compile_text, require, run
 
 PROGRAM = "#include <stdlib.h>\nvoid *volatile kept;\nint main(void) { kept = malloc(123456); return 0; }\n"
+CXX_PROGRAM = (
+    "namespace shop { char *volatile kept; void keep(int n) { kept = new char[n]; } }\nint main() { shop::keep(99); }\n"
+)
 SLOW_S = 900
+pytestmark = pytest.mark.timeout(SLOW_S)
 
 
 @pytest.fixture
@@ -36,11 +41,16 @@ def git_url(checkout):
     return f"git+{checkout.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
-def test_an_installed_heapsnap_records_and_reports(source, checkout, tmp_path):
+def oldest_dependencies():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return [requirement.replace(">=", "==") for requirement in declared]
+
+
+@pytest.mark.parametrize(("source", "pins"), [(wheel_from_sdist, []), (git_url, oldest_dependencies())])
+def test_an_installed_heapsnap_records_and_reports(source, pins, checkout, tmp_path):
     scripts = tmp_path / "venv/bin"
     run(sys.executable, "-m", "venv", scripts.parent)
-    run(scripts / "pip", "install", source(checkout), timeout=SLOW_S)
+    run(scripts / "pip", "install", source(checkout), *pins, timeout=SLOW_S)
     shutil.rmtree(checkout)
 
     def installed(*arguments):
@@ -49,10 +59,14 @@ def test_an_installed_heapsnap_records_and_reports(source, checkout, tmp_path):
     installed("run", compile_text(PROGRAM, tmp_path / "keep.c"))
     assert installed("export").endswith("keep.c:3) 123456\n")
     assert "keep.c:3" in installed("print")
+    assert installed("check", "--max-peak=1M") and installed("diff", "out.hs", "out.hs") and installed("top", "--help")
     assert "<script" in installed("html", "-o", "-")
     installed("plot", "-o", "heap.svg")
     assert "<svg" in (tmp_path / "heap.svg").read_text()
     assert (tmp_path / installed("--include-dir").strip() / "heapsnap.h").is_file()
+
+    installed("run", compile_text(CXX_PROGRAM, tmp_path / "keep.cpp", "-O0"))
+    assert "shop::keep(int)" in installed("export")
 
     (tmp_path / "keep.py").write_text("kept = bytearray(50 << 20)\n")
     for tracer in [], ["--tracer=tracemalloc"]:

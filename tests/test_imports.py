@@ -1,6 +1,6 @@
 """Imports run one way, and each command loads only what it needs."""
 
-import ast
+import re
 import sys
 
 import pytest
@@ -9,45 +9,55 @@ from support import ROOT, run
 
 from heapsnap.formats import hs
 
+# From the bottom up. A part may use those below it; two of one layer may not both use each other.
 LAYERS = [
-    {"errors", "text"},
+    {"base", "errors", "text", "_cython"},
     {"model"},
-    {"formats", "symbols", "analysis"},
-    {"record"},
+    {"analysis"},
+    {"formats", "symbols"},
+    {"allocators"},
     {"reports"},
+    {"collect"},
+    {"api"},
+    {"run"},
     {"integrations", "cli"},
 ]
-HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
-HEAVY = {"numpy", "matplotlib", "rich", "symbolic", "heapsnap.collect.collector", "heapsnap.symbols", "subprocess"}
+CORE_LAYERS = [{"base"}, {"state"}, {"stacks"}, {"heap"}, {"hooks", "cpython"}, {"allocators", "holders"}, {"hosts"}]
+CORE = ROOT / "heapsnap_ext/core"
+HEAVY = {"numpy", "matplotlib", "rich", "capstone", "heapsnap.collect.collector", "heapsnap.symbols", "subprocess"}
+# Also those that are late, for types only, or Cython's.
+IMPORT = r"(?m)^ *(?:from heapsnap(?:_ext)? c?import |(?:from|c?import) heapsnap(?:_ext)?\.)(\w+)"
 
 
-def imported_parts(path):
-    """The parts of heapsnap that a file imports, also late or for types only."""
-    tree = ast.parse(path.read_text())
-    # The public API's methods, such as Profile.save, hand over to a higher layer when they are called.
-    for node in tree.body if path == ROOT / "heapsnap/model/profile.py" else ast.walk(tree):
-        if isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("heapsnap."))
+def uses(folder, patterns, mention):
+    """For each pair of parts of which the first uses the second, a file that shows it."""
+    edges = {}
+    for path in (path for pattern in patterns for path in folder.rglob(pattern)):
+        part = path.relative_to(folder).parts[0].removesuffix(".py")
+        if not part.startswith("__"):  # the public names and `python -m` stand above all
+            edges |= {(part, other): str(path) for other in re.findall(mention, path.read_text()) if other != part}
+    return edges
+
+
+def backwards(edges, layers):
+    heights = {name: height for height, names in enumerate(layers) for name in names}
+    return {
+        (part, other): path
+        for (part, other), path in edges.items()
+        if heights[other] > heights[part] or (heights[other] == heights[part] and (other, part) in edges)
+    }
 
 
 def test_imports_run_one_way():
-    edges = {}
-    for path in (ROOT / "heapsnap").rglob("*.py"):
-        part = path.relative_to(ROOT / "heapsnap").parts[0].removesuffix(".py")
-        if part.startswith("__"):  # the public API and `python -m` stand above all
-            continue
-        edges |= {(part, other): str(path) for other in imported_parts(path) if other != part}
+    edges = uses(ROOT / "heapsnap", ["*.py"], IMPORT) | uses(ROOT / "heapsnap_ext", ["*.pyx", "*.pxd"], IMPORT)
     assert ("reports", "model") in edges
-    backwards = {
-        (part, other): path
-        for (part, other), path in edges.items()
-        if HEIGHTS[other] > HEIGHTS[part] or (HEIGHTS[other] == HEIGHTS[part] and (other, part) in edges)
-    }
-    assert not backwards
+    assert not backwards(edges, LAYERS)
+
+
+def test_the_cores_includes_run_one_way():
+    edges = uses(CORE, ["*.c", "*.h"], r'#include "(\w+)/')
+    assert ("heap", "stacks") in edges
+    assert not backwards(edges, CORE_LAYERS)
 
 
 @pytest.mark.parametrize("arguments", [["print"], ["top"], ["check", "--max-peak=1M"], ["export"]], ids=" ".join)

@@ -5,27 +5,25 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from heapsnap.analysis.blame import Blame, Site, site_of
+from heapsnap.analysis.amounts import Amounts, amounts_of, has_measure, members_of
+from heapsnap.analysis.blame import GroupBy, Site, site_of
+from heapsnap.analysis.growth import find_growth
+from heapsnap.analysis.labels import LABEL_GROUPINGS, SCAN_GROUPINGS, blame_for
 from heapsnap.analysis.names import CLONE_MARK, RUST_HASH, VAGUE_FILES
-from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import EndingKind, Process, Profile, Snapshot
-from heapsnap.model.selection import select_process, select_snapshot
+from heapsnap.model import EndingKind, Process, Profile
+from heapsnap.model.measures import MEASURES
+from heapsnap.model.selection import select_process
 from heapsnap.text import printable
 
-MatchBy = Literal["function", "line", "file", "package"]
-MATCHINGS: tuple[MatchBy, ...] = ("function", "line", "file", "package")
+MATCHINGS: tuple[GroupBy, ...] = ("function", "line", "file", "package", *LABEL_GROUPINGS)
 
+# What changes in a holder's path while it stays the same holder: "→ 300 Pricer", "(shared with app.cache)".
+_HOLDER_DETAILS = r"(?<=→ )\d[\d,.]* (?:[kMG] )?| \((?:partly )?shared with .*\)$"
 # What a compiler adds to a name, differently in each build.
 _BUILD_MARKS = rf"{CLONE_MARK}|{RUST_HASH}|\[[0-9a-f]{{8,16}}\]"
-
-
-class Moment(NamedTuple):
-    profile: Profile
-    process: Process
-    snapshot: Snapshot
 
 
 class Change(NamedTuple):
@@ -40,33 +38,72 @@ class Change(NamedTuple):
     def change_bytes(self) -> int:
         return self.new_bytes - self.old_bytes
 
+    @property
+    def change_blocks(self) -> int:
+        return self.new_blocks - self.old_blocks
+
+    def amount(self, is_count: bool) -> int:
+        return self.change_blocks if is_count else self.change_bytes
+
+
+class Total(NamedTuple):
+    """One measure of both sides as wholes."""
+
+    name: str
+    noun: str
+    is_count: bool
+    old: int
+    new: int
+
 
 class Comparison(NamedTuple):
-    old: Moment
-    new: Moment
-    match_by: MatchBy
+    old: Amounts
+    new: Amounts
+    match_by: GroupBy
+    total: Total
     changes: list[Change]  # largest first, whatever the sign
 
-    @property
-    def change_bytes(self) -> int:
-        return self.new.snapshot.heap_bytes - self.old.snapshot.heap_bytes
 
-
-def choose_moments(
-    old: Profile, new: Profile, process_name: str | None, old_at: str | None, new_at: str | None
-) -> tuple[Moment, Moment]:
-    """By default, two runs are judged by their peaks, and two looks at one job by their ends."""
-    if old is new and (old_at is None or old_at == new_at):
+def choose_sides(
+    old: Profile,
+    new: Profile,
+    process_name: str | None,
+    by: str | None = None,
+    match_by: GroupBy = "function",
+    at: tuple[str | None, str | None] = (None, None),
+) -> tuple[Amounts, Amounts]:
+    """By default, two runs are judged by their peaks, and two snapshots of one job by their ends."""
+    is_scanned = match_by in SCAN_GROUPINGS
+    if any(at) and by not in (None, "peak", "end"):
+        raise HeapsnapError(f"--by={by} is a figure of a whole profile, so --at, --from and --to do not apply.")
+    if old is new and (at[0] is None or at[0] == at[1]):
         raise HeapsnapError("Give a second profile, or choose two snapshots of this one with --from and --to.")
-    usual = "end" if _is_one_run(old, new) else "peak"
-    return moment_of(old, process_name, old_at or usual), moment_of(new, process_name, new_at or usual)
+    by = "end" if by == "growth" else by or ("end" if is_scanned or _is_one_run(old, new) else "peak")
+    old_side, new_side = (
+        amounts_of(profile, select_process(profile, process_name), by, at=when or "", scanned=is_scanned)
+        for profile, when in zip((old, new), at, strict=True)
+    )
+    return old_side, new_side
 
 
-def moment_of(profile: Profile, process_name: str | None, when: str) -> Moment:
-    process = select_process(profile, process_name)
-    ends = {"peak": process.peak, "end": process.end}
-    snapshot = nearest_tree(process, ends[when]) if when in ends else None
-    return Moment(profile, process, snapshot if snapshot and snapshot.has_tree else select_snapshot(process, when))
+def totals(old: Amounts, new: Amounts) -> list[Total]:
+    """Of every measure that both processes have, and of the footprint."""
+    found = [
+        Total(name, measure.noun, measure.is_count, _total(old.process, name), _total(new.process, name))
+        for name, measure in MEASURES.items()
+        if has_measure(old.process, measure) and has_measure(new.process, measure)
+    ]
+    if old.profile.footprint and new.profile.footprint and new.process is new.profile.combined:
+        peaks = old.profile.footprint.peak.total_bytes, new.profile.footprint.peak.total_bytes
+        found.append(Total("footprint", "peak footprint", False, *peaks))
+    return found
+
+
+def _total(process: Process, name: str) -> int:
+    measure = MEASURES[name]
+    if not measure.key:
+        return (process.peak if measure.when == "peak" else process.end).heap_bytes
+    return process.measures[measure.key].total_count if measure.is_count else process.measures[measure.key].total_bytes
 
 
 def _is_one_run(old: Profile, new: Profile) -> bool:
@@ -76,38 +113,57 @@ def _is_one_run(old: Profile, new: Profile) -> bool:
 
 
 def compare(
-    old: Moment, new: Moment, match_by: MatchBy = "function", *, focus: Sequence[str] = (), hide: Sequence[str] = ()
+    old: Amounts,
+    new: Amounts,
+    match_by: GroupBy = "function",
+    *,
+    focus: Sequence[str] = (),
+    hide: Sequence[str] = (),
+    of_growth: bool = False,
 ) -> Comparison:
     """Matches by function and file, and lines within those by their text, so that shifted lines are no change."""
-    is_one_run = _is_one_run(old.profile, new.profile)
-    sides = [_lines(moment, match_by, focus, hide) for moment in (old, new)]
+    is_one_run, measure = _is_one_run(old.profile, new.profile), new.measure
+    sides = [_lines(amounts, match_by, focus, hide, of_growth) for amounts in (old, new)]
     if focus and not any(sides):
         raise HeapsnapError(f"Nothing within --focus {printable(' or '.join(focus))} is live in either snapshot.")
     files = _common_names([{site.file for site, _, _ in side} for side in sides], is_one_run)
     groups: dict[object, dict[object, Change]] = defaultdict(dict)
-    for moment, side, is_new in zip((old, new), sides, (False, True), strict=True):
+    for amounts, side, is_new in zip((old, new), sides, (False, True), strict=True):
         for site, size_bytes, blocks in side:
-            function = site.function if is_one_run else _lasting_name(site)
-            line = site.line if is_one_run else moment.profile.sources.get((site.file, site.line), "").strip()
+            is_label = match_by in LABEL_GROUPINGS
+            function = site.function if is_one_run or is_label else _lasting_name(site)
+            line = site.line if is_one_run else amounts.profile.sources.get((site.file, site.line), "").strip()
             line = line or site.line
             file = files[site.file]
-            key = {"function": (file, function), "line": (file, function, line), "package": site.function}.get(
-                match_by, file or site.module.rpartition("/")[2] or function
-            )
-            amounts = (0, size_bytes, 0, blocks) if is_new else (size_bytes, 0, blocks, 0)
-            part = Change(site._replace(function=function), *amounts, not is_new)
+            keys = {"function": (file, function), "line": (file, function, line), "package": site.function}
+            key = keys.get(match_by, file or site.module.rpartition("/")[2] or function)
+            key = re.sub(_HOLDER_DETAILS, "", function) if is_label else key
+            figures = (0, size_bytes, 0, blocks) if is_new else (size_bytes, 0, blocks, 0)
+            part = Change(site._replace(function=function), *figures, not is_new)
             groups[key][line] = _sum(part, [part, groups[key][line]]) if line in groups[key] else part
-    changes = [_whole([*lines.values()], match_by) for lines in groups.values()]
-    changes = [change for change in changes if change.change_bytes]
-    changes.sort(key=lambda change: (-abs(change.change_bytes), -change.change_bytes, change.site))
-    return Comparison(old, new, match_by, changes)
+    is_count = measure.is_count
+    changes = [_whole([*lines.values()], match_by, is_count) for lines in groups.values()]
+    changes = [change for change in changes if change.amount(is_count)]
+    changes.sort(key=lambda change: (-abs(change.amount(is_count)), -change.amount(is_count), change.site))
+    if of_growth:
+        total = Total("growth", "growth", False, *(sum(size_bytes for _, size_bytes, _ in side) for side in sides))
+    else:
+        total = Total(measure.name, measure.noun, is_count, old.total, new.total)
+    return Comparison(old, new, match_by, total, changes)
 
 
-def _lines(moment: Moment, match_by: MatchBy, focus: Sequence[str], hide: Sequence[str]) -> list[tuple[Site, int, int]]:
-    group_by: MatchBy = "package" if match_by == "package" else "line"
+def _lines(
+    amounts: Amounts, match_by: GroupBy, focus: Sequence[str], hide: Sequence[str], of_growth: bool
+) -> list[tuple[Site, int, int]]:
+    group_by: GroupBy = "line" if match_by in ("function", "file") else match_by
     # The code in focus may be in only one of the builds.
-    blame = Blame(moment.profile.stacks, group_by, focus=focus, hide=hide, must_match=False)
-    return [(site_of(frame, group_by), size, blocks) for frame, size, blocks in blame.by_frame(moment.snapshot.usage)]
+    blame = blame_for(amounts.profile.stacks, group_by, focus=focus, hide=hide, must_match=False)
+    if of_growth:
+        found = find_growth(blame, members_of(amounts.profile, amounts.process))
+        return [(blame.site(growth.group), growth.growth_bytes, 0) for growth in found]
+    if group_by in LABEL_GROUPINGS:
+        return [(blame.site(group), size, blocks) for group, size, blocks in blame.totals(amounts.usage)]
+    return [(site_of(frame, group_by), size, blocks) for frame, size, blocks in blame.by_frame(amounts.usage)]
 
 
 def _lasting_name(site: Site) -> str:
@@ -133,9 +189,9 @@ def _common_names(sides: list[set[str]], is_one_run: bool) -> dict[str, tuple[st
     return names | {"": ()}
 
 
-def _whole(lines: list[Change], match_by: MatchBy) -> Change:
-    change_bytes = sum(line.change_bytes for line in lines)
-    total = _sum(max(lines, key=lambda line: line.change_bytes * change_bytes), lines)
+def _whole(lines: list[Change], match_by: GroupBy, is_count: bool) -> Change:
+    amount = sum(line.amount(is_count) for line in lines)
+    total = _sum(max(lines, key=lambda line: line.amount(is_count) * amount), lines)
     if match_by == "file" and (total.site.file or total.site.module):
         return total._replace(site=total.site._replace(function="", line=0))
     return total

@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from heapsnap.analysis.amounts import Amounts, amounts_of, members_of
 from heapsnap.analysis.blame import Blame, Row
+from heapsnap.analysis.churn import Churn, churn_by_group
 from heapsnap.analysis.growth import Growth, find_growth
+from heapsnap.analysis.labels import SCAN_GROUPINGS, LabelBlame
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Process, Profile, Snapshot
+from heapsnap.model import Process, Profile
+from heapsnap.model.measures import MEASURES
 
-Measure = Literal["peak", "end", "growth", "allocations", "allocated"]
-MEASURES: tuple[Measure, ...] = ("peak", "end", "growth", "allocations", "allocated")
+RANKINGS = (*[*MEASURES][:2], "growth", *[*MEASURES][2:])  # the values of --by
+_LINES_FOR_A_LABEL = 3
 
 
 class Ranking(NamedTuple):
-    by: Measure
-    process: Process
-    snapshot: Snapshot | None  # where the rows were live; None if they are sums over the run
+    by: str
+    amounts: Amounts  # of the whole snapshot or run, whatever the focus
     rows: list[Row]
-    growth: dict[int, Growth]  # by group, when ranked by growth
-    total_bytes: int  # of the whole snapshot or run, whatever the focus
-    total_blocks: int
     sites_left_out: int  # for the limit
     bytes_left_out: int
+    # These are by group.
+    growth: dict[int, Growth]  # when ranked by growth
+    churn: dict[int, Churn]  # for a measure of the whole run
+    lines: dict[int, list[Row]]  # when grouped by a label: the lines that allocated most
 
 
-def rank_sites(profile: Profile, process: Process, blame: Blame, by: Measure, limit: int | None = None) -> Ranking:
-    if by in ("allocations", "allocated"):
-        snapshot, usage = None, process.allocated
-        if not usage and process.peak.heap_bytes:
-            raise HeapsnapError("This profile has live bytes only, as Massif's do; use --by=peak, end or growth.")
-    else:
-        snapshot = nearest_tree(process, process.peak if by == "peak" else process.end)
-        usage = snapshot.usage
-    totals = blame.totals(usage)
-    rows = blame.ranked(totals, limit, "blocks" if by == "allocations" else "size")
+def rank_sites(profile: Profile, process: Process, blame: Blame, by: str, limit: int | None = None) -> Ranking:
+    is_scanned = blame.group_by in SCAN_GROUPINGS
+    if by == "growth" and is_scanned:
+        raise HeapsnapError("Holders and types have no timeline; use --by=end, or diff two snapshots.")
+    amounts = amounts_of(profile, process, "end" if by == "growth" else by, scanned=is_scanned)
+    totals = blame.totals(amounts.usage)
+    rows = blame.ranked(totals, limit, "blocks" if amounts.measure.is_count else "size")
     site_count, growth = len(totals), {}
     if by == "growth":
         growth = {found.group: found for found in find_growth(blame, members_of(profile, process))}
@@ -42,20 +43,14 @@ def rank_sites(profile: Profile, process: Process, blame: Blame, by: Measure, li
         grown = [Row(blame.site(group), *live.get(group, (0, 0)), group) for group in [*growth][:limit]]
         rows = [*grown, *(row for row in rows if row.group not in growth)][:limit]
         site_count += len(growth.keys() - live.keys())
-    left_out = site_count - len(rows), totals.total_bytes - sum(row.size_bytes for row in rows)
-    return Ranking(by, process, snapshot, rows, growth, usage.total_bytes, usage.total_count, *left_out)
-
-
-def members_of(profile: Profile, process: Process) -> tuple[Process, ...]:
-    """All processes for the combined one; else itself."""
-    return (process,) if process in profile.processes else profile.processes
-
-
-def nearest_tree(process: Process, snapshot: Snapshot) -> Snapshot:
-    """Massif keeps few trees. The largest stands in for the peak's, and the latest earlier one for any other."""
-    if snapshot.has_tree:
-        return snapshot
-    trees = [other for other in process.snapshots if other.has_tree]
-    if snapshot is process.peak and snapshot is not process.end:
-        return max(trees, key=lambda other: other.total_bytes, default=snapshot)
-    return next((other for other in reversed(trees) if other.time <= snapshot.time), snapshot)
+    groups = [row.group for row in rows]
+    return Ranking(
+        by=by,
+        amounts=amounts,
+        rows=rows,
+        sites_left_out=site_count - len(rows),
+        bytes_left_out=totals.total_bytes - sum(row.size_bytes for row in rows),
+        growth=growth,
+        churn=churn_by_group(blame, process, groups) if amounts.measure.when == "run" else {},
+        lines=blame.lines(amounts.usage, groups, _LINES_FOR_A_LABEL) if isinstance(blame, LabelBlame) else {},
+    )

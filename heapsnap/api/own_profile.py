@@ -8,8 +8,7 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
-from heapsnap.analysis.code_kinds import is_user_code
-from heapsnap.collect.sources import source_lines
+from heapsnap.collect.sources import with_sources
 from heapsnap.model import Process, Profile, StackTable
 
 
@@ -17,15 +16,15 @@ def own_profile(stacks: StackTable, process: Process, started_unix_ns: int) -> P
     directory = ""
     with suppress(FileNotFoundError):
         directory = os.getcwd()
-    sources = source_lines(stacks.frames, directory)
-    for frame in stacks.frames:
-        # A notebook's cells have no files.
-        if frame.file in linecache.cache and frame[1:3] not in sources and is_user_code(frame):
-            sources[frame.file, frame.line] = linecache.getline(frame.file, frame.line).strip()
-    return Profile(
+    profile = Profile(
         stacks=stacks,
         processes=(replace(process, pid=os.getpid(), command=tuple(sys.orig_argv), host=os.uname().nodename),),
         directory=directory,
         started_unix_ns=started_unix_ns,
-        sources=sources,
     )
+    return with_sources(profile, line_without_file=_cached_line)
+
+
+def _cached_line(file: str, line: int) -> str:
+    """A notebook's cells have no files."""
+    return linecache.getline(file, line) if file in linecache.cache else ""

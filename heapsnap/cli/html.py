@@ -18,12 +18,16 @@ from heapsnap.model.selection import select_process
     help="The page to write, or - for standard output.",
 )
 @options.process_option
+@options.thread_option
+@options.no_source_option
 @options.alloc_fn_option
 @text_options.focus_options
 def command(
     file: str,
     output: str,
     process: str | None,
+    threads: tuple[str, ...],
+    no_source: bool,
     alloc_fns: tuple[str, ...],
     focus: tuple[str, ...],
     hide: tuple[str, ...],
@@ -34,9 +38,10 @@ def command(
     Example:
       heapsnap html out.hs -o report.html
     """
+    from heapsnap.analysis.privacy import shareable
     from heapsnap.reports.page import page
 
-    profile = options.load_profile(file, alloc_fns)
+    profile = shareable(options.load_profile(file, alloc_fns, threads), keeps_source=not no_source)
     with options.open_output(output, [file]) as stream:
         stream.write(page(profile, select_process(profile, process), focus=focus, hide=hide))
     if output != "-":

@@ -4,6 +4,7 @@ import os
 
 import click
 
+from heapsnap import formats
 from heapsnap.cli import options
 from heapsnap.formats.files import check_destination, check_not_an_input
 from heapsnap.text import plural, printable
@@ -28,6 +29,7 @@ def command(files: tuple[str, ...], output: str, alloc_fns: tuple[str, ...]) -> 
     check_not_an_input(output, files)
     check_destination(output)
     distinct = {os.path.realpath(file): file for file in files}.values()
-    profile = merge((file, options.load_profile(file, alloc_fns)) for file in distinct)
-    hs.save(profile, output)
+    pool = hs.new_frame_pool()
+    profile = merge((file, formats.parse(*options.read_file(file), file, pool)) for file in distinct)
+    hs.save(options.with_alloc_fns(profile, alloc_fns), output)
     options.warn(f"Merged {plural(len(distinct), 'profile')}; see `heapsnap print {printable(output)}`.")

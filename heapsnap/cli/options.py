@@ -36,6 +36,14 @@ file_argument = click.argument("file", type=ANY_PATH, default=DEFAULT_NAME)
 process_option = click.option(
     "--process", metavar="WHICH", help="One process, by its pid as `print` lists it, its program or rank:N; or all."
 )
+thread_option = click.option(
+    "--thread",
+    "threads",
+    metavar="GLOB",
+    multiple=True,
+    help="Count only what threads with such a name allocated. May be repeated.",
+)
+no_source_option = click.option("--no-source", is_flag=True, help="Leave out all source text and arguments.")
 at_option = click.option(
     "--at", metavar="WHEN", default="peak", show_default=True, help="peak, end, or a snapshot's number or label."
 )
@@ -67,8 +75,13 @@ output_option = click.option(
 )
 
 
-def load_profile(file: str, alloc_fns: Sequence[str] = ()) -> Profile:
-    return with_alloc_fns(formats.parse(*read_file(file), file), alloc_fns)
+def load_profile(file: str, alloc_fns: Sequence[str] = (), threads: Sequence[str] = ()) -> Profile:
+    profile = with_alloc_fns(formats.parse(*read_file(file), file), alloc_fns)
+    if not threads:
+        return profile
+    from heapsnap.analysis.labels import only_threads
+
+    return only_threads(profile, threads)
 
 
 def read_file(file: str) -> tuple[Kind, bytes]:

@@ -17,6 +17,12 @@ MASSIF_OPTIONS = (
     *("--heap", "--heap-admin", "--alignment", "--stacks", "--pages-as-heap", "--peak-inaccuracy"),
     *("--massif-out-file", "--threshold", "--detailed-freq"),
 )
+# These tune Valgrind's own machinery or messages, or ask for what heapsnap always does.
+_VALGRIND_ONLY = (
+    *("read-inline-info", "read-var-info", "demangle", "num-callers", "smc-check", "fair-sched", "vgdb", "time-stamp"),
+    *("max-threads", "max-stackframe", "main-stacksize", "child-silent-after-fork", "keep-debuginfo", "error-limit"),
+    *("error-exitcode", "run-libc-freeres", "run-cxx-freeres", "sim-hints", "soname-synonyms", "fullpath-after"),
+)
 
 
 def _setting(flag: str, field: str, help_text: str, **details: Any) -> Callable[[_Command], _Command]:
@@ -83,6 +89,7 @@ def recording_options(command: _Command) -> _Command:
             "--alloc-fn", "alloc_fns", "Charge this function's blocks to its callers.", metavar="NAME", multiple=True
         ),
         _setting("--ignore-fn", "ignore_fns", "Leave this function's own blocks out.", metavar="NAME", multiple=True),
+        _setting("--no-source", "no_source", "Leave all source text and arguments out of the profile.", is_flag=True),
         _setting("--trace-children", "trace_children", "Record the processes that the program starts."),
         _setting(
             "--trace-children-skip",
@@ -103,6 +110,8 @@ def recording_options(command: _Command) -> _Command:
         _setting("--pages-as-heap", "pages_as_heap", "Count mapped pages instead of blocks."),
         # So that `heapsnap run` can take the place of `valgrind` in a script.
         click.option("--tool", type=click.Choice(["massif"]), hidden=True, expose_value=False),
+        click.option("-v", "--verbose", count=True, hidden=True, expose_value=False),
+        *(click.option(f"--{name}", hidden=True, expose_value=False, multiple=True) for name in _VALGRIND_ONLY),
         click.option(
             "--peak-inaccuracy",
             type=click.FloatRange(0, 100),

@@ -19,7 +19,7 @@ from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.process_state import read_process
 from heapsnap.collect.process_tree import Image, Reaped
 from heapsnap.collect.series import Series
-from heapsnap.collect.sources import source_lines
+from heapsnap.collect.sources import with_sources
 from heapsnap.collect.state_folder import ARCHIVE_FILE, Run, StateFolder, is_locked, pid_of_state
 from heapsnap.model import Caveat, CaveatKind, Profile
 from heapsnap.model.caveats import note
@@ -146,7 +146,7 @@ class Collector:
         processes = process_tree.link(images, reaped, self._oom_kills.windows, run.host, run.rank)
         caveats = [*processes[0].caveats, *map(note, self._frames.symbolizer.notes), *self._missing_processes(unborn)]
         processes[0] = replace(processes[0], start_ns=0, caveats=tuple(caveats))
-        return Profile(
+        profile = Profile(
             stacks=stacks,
             processes=tuple(processes),
             time_unit="B" if run.settings.time_unit == "B" else "ms",  # only the supervisor counts instructions
@@ -156,8 +156,8 @@ class Collector:
             pages_as_heap=run.settings.pages_as_heap,
             sample_bytes=run.settings.sample_bytes,
             build_ids=self._frames.symbolizer.build_ids,
-            sources=source_lines(stacks.frames, run.directory),
         )
+        return with_sources(profile, keeps_source=not run.settings.no_source)
 
     def _missing_processes(self, unborn: int) -> Iterator[Caveat]:
         yield from unrecordable.caveats(self._folder.noted_obstacles())

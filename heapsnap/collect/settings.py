@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     ignore_fns: tuple[str, ...] = ()
     trace_children: bool = True
     skip_children: tuple[str, ...] = ()
+    no_source: bool = False
 
     def check(self) -> None:
         if self.pages_as_heap and (self.stacks or self.sample_bytes or not self.heap):

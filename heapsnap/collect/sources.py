@@ -3,31 +3,85 @@
 from __future__ import annotations
 
 import os
+import time
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from types import CodeType
 
 from heapsnap.analysis.code_kinds import is_user_code
-from heapsnap.model import Frame
+from heapsnap.analysis.privacy import mask_code, shareable
+from heapsnap.model import Frame, Profile, Usage
+from heapsnap.model.measures import MEASURES
+from heapsnap_ext.analysis.stack_sums import sum_by_frame
 
 _MOST_FILE_BYTES = 16 << 20
-_MOST_LINE_CHARACTERS = 200
+_MOST_LINE_CHARACTERS, _MOST_MASKED_CHARACTERS = 200, 1000
+# Reports show no line with less than this share of a figure, unless it has this many bytes.
+_SHOWN_SHARE, _SHOWN_BYTES = 0.001, 64 << 10
 
 
-def source_lines(frames: Iterable[Frame], directory: str) -> dict[tuple[str, int], str]:
+def with_sources(
+    profile: Profile, *, keeps_source: bool = True, line_without_file: Callable[[str, int], str] | None = None
+) -> Profile:
+    """A profile that was just recorded, with the user's lines that reports would show, and with no secrets.
+
+    `line_without_file` gives the text of a line whose file cannot be read, as that of a notebook's cell.
+    """
     by_file: defaultdict[str, list[Frame]] = defaultdict(list)
-    for frame in frames:
-        if frame.line:
+    for frame in _shown_frames(profile) if keeps_source else ():
+        if frame.line and is_user_code(frame):
             by_file[frame.file].append(frame)
     sources = {}
-    for file, members in by_file.items():
-        if is_user_code(members[0]) or is_user_code(members[-1]):
-            lines = _read_lines(os.path.join(directory, file))
-            for number in {frame.line for frame in members if frame.line <= len(lines)}:
-                text = lines[number - 1].decode("utf-8-sig", "replace").strip()
-                sources[file, number] = text[:_MOST_LINE_CHARACTERS]
-    return sources
+    for file, frames in by_file.items():
+        path = os.path.join(profile.directory, file)
+        if _was_edited_since(path, profile.started_unix_ns):
+            continue
+        lines = _read_lines(path)
+        for number in {frame.line for frame in frames}:
+            if number <= len(lines):
+                text = lines[number - 1].decode("utf-8-sig", "replace")
+            else:
+                text = line_without_file(file, number) if line_without_file else ""
+            if text := text.strip()[:_MOST_MASKED_CHARACTERS]:
+                sources[file, number] = mask_code(text)[:_MOST_LINE_CHARACTERS]
+    return replace(shareable(profile, keeps_source=keeps_source), sources=sources)
+
+
+def _shown_frames(profile: Profile) -> list[Frame]:
+    """Those that have a share of some figure, with what they called."""
+    stacks, shown = profile.stacks, set[int]()
+    own_groups = array("I", range(len(stacks.frames) + 1))
+    for usage, least_bytes in _figures(profile):
+        sums = sum_by_frame(stacks.parents, stacks.frame_ids, own_groups, usage, True)
+        shown.update(frame_id for frame_id, size_bytes, _ in sums if size_bytes >= min(least_bytes, _SHOWN_BYTES))
+    return [frame for frame_id, frame in enumerate(stacks.frames) if frame_id in shown]
+
+
+def _figures(profile: Profile) -> Iterator[tuple[Usage, float]]:
+    """Each with the bytes that a line needs in it."""
+    processes = profile.processes
+    # A line has allocated at least what it holds in any snapshot.
+    allocated = Usage.sum(process.allocated or process.peak.usage for process in processes)
+    yield allocated, _SHOWN_SHARE * profile.largest.peak.heap_bytes
+    others = [[process.end.usage for process in processes]]
+    for key in {measure.key for measure in MEASURES.values() if measure.when != "run"}:
+        others.append([process.measures[key] for process in processes if key in process.measures])
+    for usage in filter(None, map(Usage.sum, others)):
+        yield usage, _SHOWN_SHARE * usage.total_bytes
+    rows = [(site.stack, site.peak_reserved_bytes, 1) for process in processes for site in process.mapped]
+    rows += [(failure.stack, _SHOWN_BYTES, 1) for process in processes for failure in process.failures]
+    if rows:
+        yield Usage.from_rows(rows), _SHOWN_BYTES
+
+
+def _was_edited_since(path: str, unix_ns: int) -> bool:
+    """Then its lines may have moved. A time in the future says only that a file server's clock is ahead."""
+    with suppress(OSError, ValueError):
+        return unix_ns < os.stat(path).st_mtime_ns <= time.time_ns()
+    return False
 
 
 def functions_by_line(file: str) -> dict[int, str]:

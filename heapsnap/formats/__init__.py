@@ -12,6 +12,7 @@ from heapsnap.formats.signatures import HEAD_BYTES, Kind, kind_of
 
 if TYPE_CHECKING:
     from heapsnap.model import Profile
+    from heapsnap_ext.formats.frame_pool import FramePool
 
 MAX_FILE_BYTES = 2 << 30
 
@@ -26,12 +27,12 @@ def load(path: str | os.PathLike[str]) -> Profile:
     return parse(kind, data, os.fspath(path))
 
 
-def parse(kind: Kind, data: bytes, name: str) -> Profile:
+def parse(kind: Kind, data: bytes, name: str, pool: FramePool | None = None) -> Profile:
     with enough_memory(name):
         if kind == "hs":
             from heapsnap.formats import hs
 
-            return hs.read(data, name)
+            return hs.read(data, name, pool)
         from heapsnap.formats import massif_import
 
         return massif_import.read(data, name)

@@ -33,7 +33,9 @@ from heapsnap.model import (
 )
 from heapsnap.model.profile import TimeUnit
 from heapsnap.model.stacks import MAX_DEPTH
-from heapsnap_ext.formats.columns import pack_frames, unpack_frames
+from heapsnap_ext.analysis.attribution import translate
+from heapsnap_ext.formats.columns import pack_frames
+from heapsnap_ext.formats.frame_pool import FramePool
 from heapsnap_ext.model.call_tree import deepest
 
 # The fields that JSON holds as they are, with their types. A list is one of strings.
@@ -131,7 +133,12 @@ def _encode_process(process: Process, table: array[int], usages: list[Usage]) ->
     }
 
 
-def read(data: bytes, name: str) -> Profile:
+def new_frame_pool() -> FramePool:
+    return FramePool(Frame, list(FrameKind))
+
+
+def read(data: bytes, name: str, pool: FramePool | None = None) -> Profile:
+    """Profiles that are read with one pool share one list of frames, which saves most of the time."""
     try:
         archive = Archive(data, name)
         document = archive.document()
@@ -141,7 +148,7 @@ def read(data: bytes, name: str) -> Profile:
 
             upgrade_document(document)
             snapshots = upgrade_snapshots(snapshots)
-        stacks = _decode_stacks(archive, document["texts"], document["label_sets"])
+        stacks = _decode_stacks(archive, document["texts"], document["label_sets"], pool or new_frame_pool())
         if deepest(stacks.parents, stacks.frame_ids, len(stacks.frames)) > MAX_DEPTH:
             raise HeapsnapError(f"{name!r} has a stack deeper than the {MAX_DEPTH:,} frames that heapsnap reads.")
         require(document["time_unit"] in get_args(TimeUnit))
@@ -158,9 +165,11 @@ def read(data: bytes, name: str) -> Profile:
         raise HeapsnapError(f"{name!r} is damaged; copy it again or record a new profile.") from error
 
 
-def _decode_stacks(archive: Archive, texts: Any, label_sets: Any) -> StackTable:
-    frames = unpack_frames(list_of(texts, str), archive.column("frames.i64"), Frame, list(FrameKind))
-    stacks = StackTable(frames, archive.column("stack-parents.steps"), archive.column("stack-frames.u32"))
+def _decode_stacks(archive: Archive, texts: Any, label_sets: Any, pool: FramePool) -> StackTable:
+    pooled = pool.add(list_of(texts, str), archive.column("frames.i64"))
+    frame_ids = translate(archive.column("stack-frames.u32"), pooled or array("I", [0]))
+    frame_ids[0] = 0
+    stacks = StackTable(pool.frames, archive.column("stack-parents.steps"), frame_ids)
     stacks.label_sets = [tuple(map(tuple, records(labels, str, str))) for labels in list_of(label_sets, list)]
     require(bool(stacks.label_sets))
     if len(stacks.label_sets) > 1:

@@ -1,16 +1,28 @@
 """JSON for scripts: every process's timeline, and one snapshot's stacks. docs/charts-and-exports.md has the fields."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO
 
-from heapsnap.model import Frame, Process, Profile, Snapshot, StackTable, Usage
+from heapsnap.model import Frame, Hides, Process, Profile, Snapshot, StackTable, Usage
+from heapsnap.model.footprint import Footprint
 from heapsnap.model.frame import UNKNOWN_FRAME
+from heapsnap.model.measures import HELD, MEASURES
 from heapsnap.text import valid_unicode
 from heapsnap_ext.formats.encoding import spell_stacks
 
-_AMOUNTS = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "stack_bytes", "mapped_bytes", "rss_bytes")
+_AMOUNTS = (
+    "time",
+    "elapsed_ns",
+    "heap_bytes",
+    "extra_bytes",
+    "stack_bytes",
+    "mapped_bytes",
+    "rss_bytes",
+    "unseen_bytes",
+)
 
 
 def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO) -> None:
@@ -24,12 +36,16 @@ def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO
         "process": profile.processes.index(process) if process in profile.processes else None,
         "timeline": [_snapshot(each) for each in process.snapshots],
         "snapshot": _snapshot(snapshot),
+        "footprint": profile.footprint and _footprint(profile.footprint),
+        "holders": _holders(profile.stacks, process.measures.get(HELD, Usage())),
+        "label_sets": [{name: valid_unicode(value) for name, value in each} for each in profile.stacks.label_sets],
         "frames": [_frame(frame) for frame in (*profile.stacks.frames, UNKNOWN_FRAME)],
     }
     usage = snapshot.usage
-    rows = zip(frame_lists(profile.stacks, usage), usage.sizes, usage.counts, strict=True)
+    label_set_ids = (profile.stacks.twins.get(stack, 0) for stack in usage.stacks)
+    rows = zip(frame_lists(profile.stacks, usage), usage.sizes, usage.counts, label_set_ids, strict=True)
     file.write(json.dumps(head).encode()[:-1] + b', "stacks": ')
-    write_array((b'{"frames": %s, "size_bytes": %d, "blocks": %d}' % row for row in rows), file)
+    write_array((b'{"frames": %s, "size_bytes": %d, "blocks": %d, "label_set": %d}' % row for row in rows), file)
     file.write(b"}\n")
 
 
@@ -62,9 +78,39 @@ def _process(process: Process) -> dict[str, object]:
         "peak_rss_bytes": process.peak_rss_bytes,
         "allocated_bytes": process.allocated.total_bytes,
         "allocations": process.allocated.total_count,
+        "peak_unseen_bytes": process.peak_unseen_bytes,
+        "measures": {
+            field: total
+            for measure in MEASURES.values()
+            if (usage := process.measures.get(measure.key)) is not None
+            for field, total in ((measure.bytes_field, usage.total_bytes), (measure.count_field, usage.total_count))
+        },
+        "is_complete": not process.caveats_hiding(Hides.ALL),
+        "caveats": [caveat.kind.name.lower() for caveat in process.caveats],
         "notes": [valid_unicode(note) for note in process.notes],
         "timeline": [_snapshot(snapshot) for snapshot in process.snapshots],
     }
+
+
+def _footprint(footprint: Footprint) -> dict[str, object]:
+    return {
+        "peak_bytes": footprint.peak.total_bytes,
+        **footprint.peak._asdict(),
+        "elapsed_ns": footprint.peak_elapsed_ns,
+        "end": {"total_bytes": footprint.end.total_bytes, **footprint.end._asdict()},
+        "timeline": [reading._asdict() for reading in footprint.timeline],
+    }
+
+
+def _holders(stacks: StackTable, held: Usage) -> list[dict[str, object]]:
+    """By holder and type, largest first."""
+    sums: defaultdict[tuple[str | None, ...], list[int]] = defaultdict(lambda: [0, 0])
+    for stack, size_bytes, count in held:
+        labels = stacks.labels_of(stack)
+        total = sums[tuple(labels.get(name) and valid_unicode(labels[name]) for name in ("holder", "type"))]
+        total[:] = total[0] + size_bytes, total[1] + count
+    rows = sorted(sums.items(), key=lambda row: row[1], reverse=True)
+    return [dict(zip(("holder", "type", "size_bytes", "blocks"), (*key, *total), strict=True)) for key, total in rows]
 
 
 def _snapshot(snapshot: Snapshot) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""pprof's gzipped protocol buffer, with the four sample types of Go's heap profiles.
+"""pprof's gzipped protocol buffer, with the four sample types of Go's heap profiles and two for each other measure.
 
 The numbers below are the fields of `profile.proto`, in the pprof repository.
 """
@@ -8,22 +8,28 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from heapsnap.model import Process, Profile, Snapshot
+from heapsnap.model import Process, Profile, Snapshot, StackTable, Usage
 from heapsnap.model.frame import UNKNOWN_FRAME
+from heapsnap.model.measures import HELD, MEASURES
 from heapsnap.text import printable
 from heapsnap_ext.formats.encoding import protobuf_field, spell_stacks, varints
 
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = 1, 2, 3, 4, 5, 6
 _TIME_NANOS, _DURATION_NANOS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 9, 10, 13, 14
-_SAMPLE_LOCATIONS, _SAMPLE_VALUES, _LOCATION_LINE = 1, 2, 4
-_TYPES = {"alloc_objects": "count", "alloc_space": "bytes", "inuse_objects": "count", "inuse_space": "bytes"}
+_SAMPLE_LOCATIONS, _SAMPLE_VALUES, _SAMPLE_LABEL, _LOCATION_LINE = 1, 2, 3, 4
 
 
 def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO) -> None:
     """In use are the blocks live in the snapshot; allocated are those of the process's whole life."""
+    others = [*dict.fromkeys(measure.key for measure in MEASURES.values() if measure.key != "allocated"), HELD]
+    usages = {"alloc": process.allocated, "inuse": snapshot.usage}
+    usages |= {key: process.measures[key] for key in others if key in process.measures}
+    # The labels' strings come first, so that they are numbered before the table of strings is written.
+    texts = ["", *(text for labels in profile.stacks.label_sets for label in labels for text in label)]
+    strings = {text: number for number, text in enumerate(dict.fromkeys(texts))}
     with io.BufferedWriter(gzip.GzipFile("", "wb", 1, file, mtime=0), 1 << 20) as packed:
-        packed.writelines(_description(profile, process))
-        packed.writelines(_samples(profile, process, snapshot))
+        packed.writelines(_description(profile, process, usages, strings))
+        packed.writelines(_samples(profile.stacks, [*usages.values()], strings))
 
 
 def _numbers(fields: dict[int, int]) -> bytes:
@@ -37,14 +43,15 @@ def _mapping_ids(profile: Profile, program: str) -> dict[str, int]:
     return {path: mapping for mapping, path in enumerate(dict.fromkeys([first, *modules]), 1)}
 
 
-def _description(profile: Profile, process: Process) -> Iterator[bytes]:
-    strings = {"": 0}
-
+def _description(
+    profile: Profile, process: Process, usages: dict[str, Usage], strings: dict[str, int]
+) -> Iterator[bytes]:
     def string(text: str) -> int:
         return strings.setdefault(text, len(strings))
 
-    for name, unit in _TYPES.items():
-        yield protobuf_field(_SAMPLE_TYPE, _numbers({1: string(name), 2: string(unit)}))
+    for key in usages:
+        for name, unit in (f"{key}_objects", "count"), (f"{key}_space", "bytes"):
+            yield protobuf_field(_SAMPLE_TYPE, _numbers({1: string(name), 2: string(unit)}))
     command = process.command or profile.processes[0].command or ("",)
     mappings = _mapping_ids(profile, command[0])
     for path, mapping in mappings.items():
@@ -65,14 +72,18 @@ def _description(profile: Profile, process: Process) -> Iterator[bytes]:
     yield from (protobuf_field(_STRING, printable(text).encode()) for text in strings)
 
 
-def _samples(profile: Profile, process: Process, snapshot: Snapshot) -> Iterator[bytes]:
-    """pprof sums the samples of one stack, so its live and its allocated figures can stand apart."""
-    stacks = profile.stacks
+def _samples(stacks: StackTable, usages: list[Usage], strings: dict[str, int]) -> Iterator[bytes]:
+    """pprof sums the samples of one stack, so each measure's figures can stand apart."""
     # pprof wants the innermost frame first, so each stack is spelled backwards and then turned round.
     ids = [varints(location)[::-1] for location in range(1, len(stacks.frames) + 2)]
-    for usage, is_live in (snapshot.usage, True), (process.allocated, False):
+    labels = [
+        b"".join(protobuf_field(_SAMPLE_LABEL, _numbers({1: strings[name], 2: strings[value]})) for name, value in each)
+        for each in stacks.label_sets
+    ]
+    for place, usage in enumerate(usages):
+        before, after = bytes(2 * place), bytes(2 * (len(usages) - place - 1))
         paths = spell_stacks(stacks.parents, stacks.frame_ids, ids, b"", usage.stacks)
-        for path, size, count in zip(paths, usage.sizes, usage.counts, strict=True):
-            values = b"\0\0" + varints(count, size) if is_live else varints(count, size) + b"\0\0"
-            sample = protobuf_field(_SAMPLE_LOCATIONS, path[::-1]) + protobuf_field(_SAMPLE_VALUES, values)
+        for path, (stack, size, count) in zip(paths, usage, strict=True):
+            values = protobuf_field(_SAMPLE_VALUES, before + varints(count, size) + after)
+            sample = protobuf_field(_SAMPLE_LOCATIONS, path[::-1]) + values + labels[stacks.twins.get(stack, 0)]
             yield protobuf_field(_SAMPLE, sample)

@@ -12,8 +12,8 @@ from heapsnap.text import printable
 def write(profile: Profile, process: Process, snapshot: Snapshot, file: BinaryIO) -> None:
     # speedscope tells frames apart by their index, so those that read the same must become one.
     plain = StackTableBuilder()
-    alike = ([Frame(frame.name, frame.file or frame.module, frame.line)] for frame in profile.stacks.frames)
-    usage = snapshot.usage.regroup(plain.add_table(profile.stacks, alike))
+    alike = ([Frame(frame.name, frame.file or frame.module, frame.line)] for frame in snapshot.stacks.frames)
+    usage = snapshot.usage.regroup(plain.add_table(snapshot.stacks, alike))
     name = printable(" ".join(process.command or profile.processes[0].command))
     head = {
         "$schema": "https://www.speedscope.app/file-format-schema.json",

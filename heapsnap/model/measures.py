@@ -25,6 +25,7 @@ class Measure(NamedTuple):
     is_count: bool = False  # rows are ranked, compared and limited by their counts, not their bytes
     hidden_by: Hides = Hides.BLOCKS  # the caveats under which its budget cannot pass
     has_budget: bool = False
+    counted: str = "block"  # what its counts count
     if_absent: str = "record it again with `heapsnap run`"
 
 
@@ -41,7 +42,7 @@ _ROWS = (
             "temporary_bytes", "temporary_allocations", "Allocated", "Temporary", "run", "temporary",
             is_count=True, has_budget=True),
     Measure("regrown", "bytes copied by growing buffers", "Copied while buffers grew step by step",
-            "regrown_bytes", "regrown_steps", "Copied", "Steps", "run", "regrown", has_budget=True),
+            "regrown_bytes", "regrown_steps", "Copied", "Steps", "run", "regrown", has_budget=True, counted="step"),
     Measure("lost", "lost memory", "Lost at the end, with nothing pointing to it",
             "lost_bytes", "lost_blocks", "Lost", "Blocks", "end", "lost", hidden_by=Hides.LOST, has_budget=True,
             if_absent="record it with --holders=always"),
@@ -50,7 +51,7 @@ _ROWS = (
     Measure("copied", "pages copied after a fork", "A parent's blocks, in pages that forked children copied",
             "copied_bytes", "copied_blocks", "Copied", "Blocks", "peak", "copied"),
     Measure("unseen", "memory outside the heap", "Resident, and in no block of a recorded allocator",
-            "unseen_bytes", "mappings", "Resident", "Mappings", "peak", "unseen"),
+            "unseen_bytes", "mappings", "Resident", "Mappings", "peak", "unseen", counted="mapping"),
 )
 # fmt: on
 MEASURES = {measure.name: measure for measure in _ROWS}

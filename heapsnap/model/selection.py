@@ -6,6 +6,7 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.model.process import Process
 from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
+from heapsnap.text import format_bytes
 
 
 def process_ids(profile: Profile) -> dict[Process, str]:
@@ -38,14 +39,41 @@ def _names(process: Process) -> list[str]:
 
 def select_snapshot(process: Process, name: str) -> Snapshot:
     """By `peak`, `end`, number or label, the latest if several have the label. It has a tree, or nothing is live."""
-    snapshot = _find_snapshot(process, name)
-    if snapshot.heap_bytes and not snapshot.has_tree:
-        detailed = [number for number, other in enumerate(process.snapshots) if other.has_tree]
-        if not detailed:
-            raise HeapsnapError("No snapshot of this profile has a tree; record it again with `heapsnap run`.")
-        nearest = min(detailed, key=lambda number: abs(process.snapshots[number].time - snapshot.time))
-        raise HeapsnapError(f"Massif kept no tree for snapshot {name!r}; the nearest that has one is {nearest}.")
-    return snapshot
+    return with_tree(process, _find_snapshot(process, name))
+
+
+def stand_in_note(process: Process, name: str) -> list[str]:
+    """A sentence, if `select_snapshot` gives another snapshot than the one that was named."""
+    wanted, found = _find_snapshot(process, name), select_snapshot(process, name)
+    if found is wanted:
+        return []
+    what = f"the {name.lower()}" if name.lower() in ("peak", "end") else f"snapshot {name}"
+    return [
+        f"Massif kept no tree for {what} ({format_bytes(wanted.heap_bytes)}), "
+        f"so snapshot {process.snapshots.index(found)} ({format_bytes(found.heap_bytes)}) stands in for it."
+    ]
+
+
+def with_tree(process: Process, snapshot: Snapshot) -> Snapshot:
+    """As `nearest_tree`, but raises if no tree can stand in."""
+    found = nearest_tree(process, snapshot)
+    if found.heap_bytes and not found.has_tree:
+        raise HeapsnapError("Massif kept no tree in this file; record it with --detailed-freq=1 or `heapsnap run`.")
+    return found
+
+
+def nearest_tree(process: Process, snapshot: Snapshot) -> Snapshot:
+    """Massif keeps few trees. The largest stands in for the peak's, and the nearest in order for any other."""
+    if snapshot.has_tree or not snapshot.heap_bytes:
+        return snapshot
+    trees = {number: other for number, other in enumerate(process.snapshots) if other.has_tree and other.heap_bytes}
+    if not trees:
+        return snapshot
+    if snapshot is process.peak:
+        return max(trees.values(), key=lambda other: other.total_bytes)
+    # By number, since Massif's times may step back. The combined end is not among the snapshots.
+    place = process.snapshots.index(snapshot) if snapshot in process.snapshots else len(process.snapshots)
+    return trees[min(trees, key=lambda number: abs(number - place))]
 
 
 def _find_snapshot(process: Process, name: str) -> Snapshot:

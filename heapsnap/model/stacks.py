@@ -74,6 +74,8 @@ class StackTableBuilder:
         self.table = StackTable([], self.tree.parents, self.tree.frame_ids)
         self.table.label_sets[0] = tuple(sorted((default_labels or {}).items()))
         self._label_set_ids = {self.table.label_sets[0]: 0}
+        self._last_frames: list[Frame] = []
+        self._last_frame_ids: list[int] = []
         self._twins: dict[int, int] = {}  # by the plain stack, with its set of labels in the upper bits
 
     def frame_id(self, frame: Frame) -> int:
@@ -112,6 +114,13 @@ class StackTableBuilder:
             table.twins[self._twins[key]] = label_set_id
         return self._twins[key]
 
+    def _ids_of(self, frames: list[Frame]) -> list[int]:
+        """The tables of a merge share one growing list, so only its new frames are looked up."""
+        if frames is not self._last_frames:
+            self._last_frames, self._last_frame_ids = frames, []
+        self._last_frame_ids += map(self.frame_id, frames[len(self._last_frame_ids) :])
+        return self._last_frame_ids
+
     def add_table(
         self, table: StackTable, replacements: Iterable[Sequence[Frame]] | None = None, *, keep_labels: bool = False
     ) -> array[int]:
@@ -124,9 +133,7 @@ class StackTableBuilder:
             self.table.label_sets[0] = table.label_sets[0]
             self._label_set_ids = {table.label_sets[0]: 0}
         if replacements is None:
-            known = self._frame_ids.get  # a merge meets the same frames in every profile
-            frame_ids = [known(frame) or self.frame_id(frame) for frame in table.frames]
-            moved = self.tree.graft(table.parents, table.frame_ids, frame_ids)
+            moved = self.tree.graft(table.parents, table.frame_ids, self._ids_of(table.frames))
         else:
             chains = [[*map(self.frame_id, chain)] for chain in replacements]
             moved = self.tree.graft(table.parents, table.frame_ids, chains)

@@ -16,7 +16,11 @@ def caveats(profile: Profile, process: Process) -> list[str]:
 
 
 def caveat_lines(profile: Profile, process: Process, style: Style) -> list[str]:
-    return [line for caveat in caveats(profile, process) for line in wrap(f"Note: {caveat}", style.width)]
+    return note_lines(caveats(profile, process), style)
+
+
+def note_lines(notes: list[str], style: Style) -> list[str]:
+    return [line for note in notes for line in wrap(f"Note: {note}", style.width)]
 
 
 def wrap(text: str, width: int) -> list[str]:

@@ -1,55 +1,91 @@
-"""The verdicts on a profile's peak, with the lines to blame."""
+"""Whether each limit holds, with the lines to blame."""
 
 from __future__ import annotations
 
-from heapsnap.analysis.budget import Outcome, Verdict
-from heapsnap.reports.caveats import caveat_lines, caveats, wrap
+from heapsnap.analysis.budget import Outcome, Result
+from heapsnap.model import Profile
+from heapsnap.reports.caveats import caveats, note_lines, wrap
 from heapsnap.reports.diff import change_lines, change_records, change_text
 from heapsnap.reports.processes import headline
 from heapsnap.reports.records import SITE_FIELDS, Form, Record, as_csv, as_json, site_fields
-from heapsnap.reports.rows import size_lines
+from heapsnap.reports.rows import table_lines
 from heapsnap.reports.style import Style
-from heapsnap.text import format_bytes
+from heapsnap.text import format_amount, format_bytes, format_share, printable
 
-_COLUMNS = ("check", "passed", "peak_bytes", "limit_bytes", "live_bytes", "change_bytes", *SITE_FIELDS)
+_COLUMNS = (
+    *("check", "passed", "peak_bytes", "limit_bytes", "live_bytes", "change_bytes", *SITE_FIELDS),
+    *("value", "limit", "row_value"),
+)
 
 
 def check_report(outcome: Outcome, form: Form, style: Style) -> str:
-    (profile, process, snapshot), verdicts, rows, comparison = outcome
-    lines = [headline(profile, process, style)]
-    checks: list[dict[str, object]] = []
-    table: list[Record] = []
-    for verdict in verdicts:
-        first, *others = wrap(_sentence(verdict), style.width)
-        lines += [first if verdict.passed else style.alarming(first), *others]
-        records: list[Record] = []
-        if verdict.increase is not None and comparison:
-            grown = comparison.changes
-            lines += change_lines(comparison, grown, style)
-            records = [{"live_bytes": record["new_bytes"], **record} for record in change_records(comparison, grown)]
-        elif not verdict.passed:
-            lines += size_lines(rows, snapshot.heap_bytes, profile, style)
-            records = [{"live_bytes": row.size_bytes} | site_fields(row.site, profile) for row in rows]
-        check: dict[str, object] = {
-            "check": "max-peak" if verdict.increase is None else "max-increase",
-            "passed": verdict.passed,
-            "peak_bytes": verdict.peak_bytes,
-            "limit_bytes": verdict.limit_bytes,
-            "baseline_bytes": verdict.baseline_bytes,
-        }
-        checks.append(check | {"rows": records})
-        table += [{**dict.fromkeys(_COLUMNS), **check, **record} for record in records or [{}]]
+    profile, process, results = outcome
+    notes = caveats(profile, process)
+    if form == "text":
+        lines = [headline(profile, process, style)]
+        for result in results:
+            lines += _result_lines(result, profile, style)
+        said = {printable(doubt) for result in results for doubt in result.doubts}
+        return "\n".join(lines + note_lines([note for note in notes if note not in said], style))
+    checks = [(_fields(result), _records(result, profile)) for result in results]
     if form == "json":
-        return as_json({"passed": outcome.passed, "notes": caveats(profile, process), "checks": checks})
-    return as_csv(_COLUMNS, table) if form == "csv" else "\n".join(lines + caveat_lines(profile, process, style))
+        entries = [fields | {"rows": records} for fields, records in checks]
+        return as_json({"passed": not outcome.exit_status, "notes": notes, "checks": entries})
+    empty = dict.fromkeys(_COLUMNS)
+    return as_csv(_COLUMNS, [{**empty, **fields, **record} for fields, records in checks for record in records or [{}]])
 
 
-def _sentence(verdict: Verdict) -> str:
-    start = f"{'OK' if verdict.passed else 'FAILED'}: peak heap {format_bytes(verdict.peak_bytes)}"
-    if verdict.baseline_bytes is not None:
-        change = change_text(verdict.baseline_bytes, verdict.peak_bytes)
-        return f"{start}, {change} on the baseline; {verdict.increase} more is allowed"
-    if verdict.passed:
-        return f"{start} is within the limit of {format_bytes(verdict.limit_bytes)}"
-    excess = format_bytes(verdict.peak_bytes - verdict.limit_bytes)
-    return f"{start} is {excess} over the limit of {format_bytes(verdict.limit_bytes)}"
+def _result_lines(result: Result, profile: Profile, style: Style) -> list[str]:
+    first, *others = wrap(_sentence(result, profile), style.width)
+    lines = [first if result.passed else style.alarming(first), *others]
+    lines += [f"  {line}" for doubt in result.doubts for line in wrap(printable(doubt), style.width - 2)]
+    if result.comparison:
+        return lines + change_lines(result.comparison, result.comparison.changes, style)
+    is_count, entries = result.limit.is_count, []
+    whole = result.figure.amounts.total if result.figure.amounts else 0
+    for row in result.rows:
+        amount = row.blocks if is_count else row.size_bytes
+        entries.append(((format_amount(amount, is_count=is_count), format_share(amount, whole)), row.site))
+    return lines + table_lines(entries, profile, style)
+
+
+def _sentence(result: Result, profile: Profile) -> str:
+    limit, figure, is_count = result.limit, result.figure, result.limit.is_count
+    status = "FAILED" if result.is_exceeded else "UNKNOWN" if result.doubts else "OK"
+    start = f"{status}: {limit.noun} {format_amount(figure.value, is_count=is_count)}"
+    asides = [f"{format_bytes(figure.unseen_bytes)} of it resident outside the heap"] * bool(figure.unseen_bytes)
+    if limit.name == "end" and figure.amounts and len(profile.processes) > 1:
+        asides.append(f"in process {figure.amounts.process.pid}")
+    start += f" ({'; '.join(asides)})" if asides else ""
+    end = ", but the profile is incomplete" if result.doubts else ""
+    if result.baseline is not None:
+        change = change_text(result.baseline, figure.value, is_count=is_count)
+        return f"{start}, {change} on the baseline; {limit} more is allowed{end}"
+    if not result.is_exceeded:
+        return f"{start} is within the limit of {limit}{end}"
+    return f"{start} is {format_amount(figure.value - result.highest, is_count=is_count)} over the limit of {limit}"
+
+
+def _fields(result: Result) -> dict[str, object]:
+    limit = result.limit
+    return {
+        "check": "max-increase" if limit.is_increase and limit.name == "peak" else f"max-{limit.name}",
+        "passed": result.passed,
+        "doubts": [*map(printable, result.doubts)],
+        "value": result.figure.value,
+        "limit": result.highest,
+        "baseline": result.baseline,
+        "peak_bytes": result.figure.value if limit.name == "peak" else None,
+        "limit_bytes": None if limit.is_count else result.highest,
+        "baseline_bytes": None if limit.is_count else result.baseline,
+    }
+
+
+def _records(result: Result, profile: Profile) -> list[Record]:
+    is_count, is_live = result.limit.is_count, bool(result.figure.amounts and result.figure.amounts.snapshot)
+    if result.comparison:
+        changes = change_records(result.comparison, result.comparison.changes)
+        rows = [(record["new_blocks" if is_count else "new_bytes"], record) for record in changes]
+    else:
+        rows = [(row.blocks if is_count else row.size_bytes, site_fields(row.site, profile)) for row in result.rows]
+    return [{"live_bytes": value if is_live else None, "row_value": value, **fields} for value, fields in rows]

@@ -7,9 +7,8 @@ from typing import BinaryIO, NamedTuple
 
 from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.processes import processes_that_matter
-from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.model import Process, Profile, Snapshot
-from heapsnap.model.selection import process_ids, select_snapshot
+from heapsnap.model.selection import nearest_tree, process_ids, select_snapshot
 from heapsnap.reports.caveats import wrap
 from heapsnap.reports.graph import DETAILED, PEAK, PLAIN, Bar, graph
 from heapsnap.reports.processes import ending_text, process_heading, process_table

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from heapsnap.analysis import findings
 from heapsnap.analysis.blame import GROUPINGS, Blame, GroupBy
 from heapsnap.analysis.growth import Trend
-from heapsnap.analysis.ranking import Measure, rank_sites
+from heapsnap.analysis.ranking import rank_sites
 from heapsnap.model import EndingKind, Process, Profile, Snapshot
 from heapsnap.reports.caveats import caveats
 from heapsnap.reports.processes import headline, process_count, process_table
@@ -17,7 +17,7 @@ from heapsnap.reports.style import BARS, Style, resample
 from heapsnap.reports.top import ranking_lines
 from heapsnap.text import fit, format_bytes, format_duration, plural
 
-SORTS: dict[Measure, str] = {
+SORTS: dict[str, str] = {
     "end": "Live now",
     "growth": "Growth",
     "peak": "At the peak",
@@ -38,7 +38,7 @@ class Dashboard:
     profile: Profile
     focus: Sequence[str] = ()
     hide: Sequence[str] = ()
-    by: Measure = "end"
+    by: str = "end"
     group_by: GroupBy = "line"
     is_paused: bool = False
     message: str = ""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from heapsnap.analysis import findings
+from heapsnap.analysis.amounts import members_of
 from heapsnap.analysis.blame import Blame, site_of
 from heapsnap.analysis.processes import Spread, spread, was_killed
-from heapsnap.analysis.ranking import members_of, nearest_tree
 from heapsnap.model import Process, Profile
+from heapsnap.model.selection import nearest_tree
 from heapsnap.reports.caveats import caveat_lines, wrap
 from heapsnap.reports.growth_summary import growth_sections
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines

@@ -1,7 +1,7 @@
 from array import array
 from collections.abc import Iterable, Iterator
 
-from heapsnap.model import Frame, FrameKind
+from heapsnap.model import Frame
 
 def to_steps(column: array[int], previous: int) -> int:
     """Replaces each value by its difference from the one before, modulo 2**32. Returns the last value."""
@@ -14,6 +14,3 @@ def fill_parts(chunks: Iterator[bytes], template: array[int], lengths: Iterable[
 
 def pack_frames(frames: list[Frame]) -> tuple[list[str], array[int]]:
     """The distinct texts, and six integers for each frame."""
-
-def unpack_frames(texts: list[str], column: array[int], frame_type: type[Frame], kinds: list[FrameKind]) -> list[Frame]:
-    """Undoes `pack_frames`. Raises ValueError for an index that is out of range."""

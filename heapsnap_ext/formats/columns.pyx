@@ -68,21 +68,3 @@ def pack_frames(list frames):
         row[5] = kind
         row += FRAME_WIDTH
     return list(texts), column
-
-
-def unpack_frames(list texts, const long long[::1] column, frame_type, list kinds):
-    if column.shape[0] % FRAME_WIDTH:
-        raise ValueError("the column holds no whole number of frames")
-    cdef list frames = []
-    cdef const long long *row
-    cdef Py_ssize_t start
-    new_tuple = getattr(tuple, "__new__")  # as the named tuple's own, without a Python call for each
-    for start in range(0, column.shape[0], FRAME_WIDTH):
-        row = &column[start]
-        if max(<uint64_t>row[0], <uint64_t>row[1], <uint64_t>row[3]) >= <uint64_t>len(texts):
-            raise ValueError("a frame's text is not in the list")
-        if not 0 <= row[5] < len(kinds):
-            raise ValueError("a frame is of no known kind")
-        fields = texts[row[0]], texts[row[1]], row[2], texts[row[3]], <uint64_t>row[4], kinds[row[5]]
-        frames.append(new_tuple(frame_type, fields))
-    return frames

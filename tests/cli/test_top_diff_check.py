@@ -8,7 +8,7 @@ import pytest
 from profiles import empty_profile, profile_of
 from support import heapsnap
 
-from heapsnap.analysis.diff import choose_moments, compare
+from heapsnap.analysis.diff import choose_sides, compare
 from heapsnap.formats import hs
 from heapsnap.model import Ending, EndingKind, Frame
 
@@ -25,7 +25,7 @@ def save(tmp_path):
 
 
 def changes(old, new, match_by="function"):
-    comparison = compare(*choose_moments(old, new, None, None, None), match_by)
+    comparison = compare(*choose_sides(old, new, None), match_by)
     return [(str(change.site), change.change_bytes) for change in comparison.changes]
 
 

@@ -152,11 +152,6 @@ def test_a_peak_that_massif_missed_is_found():
     assert read(SAMPLE.replace("mem_heap_B=400", "mem_heap_B=1020")).peak.heap_bytes == 1000
 
 
-def test_a_snapshot_without_a_tree_is_not_exported_as_empty(tmp_path):
-    (tmp_path / "massif.out").write_text(SAMPLE)
-    assert "the nearest that has one is 1" in heapsnap("export", "--at=end", tmp_path / "massif.out", status=2).stderr
-
-
 def test_valgrinds_file_gives_the_known_numbers(program):
     path = massif(program, "--threshold=0")
     sizes = {child.frame.name: child.size_bytes for child in load(path).peak.tree.children}

@@ -6,25 +6,35 @@ needs: PACKAGE      a Python package that it imports
 status: N           its exit status; negative for a signal
 end: BYTES f < g    bytes live at the end, in all processes, under stacks where g calls f, directly or not
 peak: BYTES f < g   the same at the peak; BYTES may be LOW..HIGH
+rows: FLAGS => FIELD N TEXT    FIELD sums to N over the rows of `top --json FLAGS` that have TEXT in them
+first: FLAGS => FIELD N TEXT   the same for the first row alone
+footprint: N PART   `footprint.PART` of `export --format=json`
+check: STATUS FLAGS the exit status of `heapsnap check FLAGS`
+says: TEXT          the summary that ends the run has it
+omits: TEXT         it does not
 """
 
+import json
 import re
 import shlex
 import sys
 from collections import defaultdict
 
 import pytest
-from recording import functions, record
-from support import ROOT, missing, require, run
+from recording import functions
+from support import ROOT, heapsnap, missing, require, run
+
+from heapsnap import load
 
 CASES = sorted(path for path in (ROOT / "tests/programs/cases").iterdir() if path.is_file())
+CLAIMS = "end|peak|rows|first|footprint|check|says|omits"
 PYTHON_CASES = [case for case in CASES if case.suffix == ".py"]
 SINGLE_PROCESS = [case for case in PYTHON_CASES if "multiprocessing" not in case.read_text()]
 
 
 def header_of(case):
     header = defaultdict(list)
-    for key, value in re.findall(r"(?m)^(?://|#) (build|options|needs|status|end|peak): (.+)$", case.read_text()):
+    for key, value in re.findall(rf"(?m)^(?://|#) (build|options|needs|status|{CLAIMS}): (.+)$", case.read_text()):
         header[key].append(value)
     return header
 
@@ -51,13 +61,37 @@ def check(case, folder, python):
         assert not built.returncode, built.stderr
     program = [python, case] if case.suffix == ".py" else [folder / case.stem]
     options = shlex.split(" ".join(header["options"]))
-    profile = record(folder, "--depth=100", *options, *program, cwd=folder, status=int(header["status"][0]))
-    assert header["peak"] or header["end"]
+    file, status = folder / "out.hs", int(header["status"][0])
+    arguments = ("run", "--depth=100", "-o", file, *options, *program)
+    summary = heapsnap(*arguments, cwd=folder, status=status, env={"COLUMNS": 200}).stderr
+    check_stacks(header, load(file))
+    check_commands(header, file)
+    for text in header["says"] + header["omits"]:
+        assert (text in summary) == (text in header["says"]), summary
+
+
+def expect(found, wanted, what):
+    low, _, high = wanted.partition("..")
+    assert found is not None and int(low) <= found <= int(high or low), f"{what} is {found}, not {wanted}"
+
+
+def check_stacks(header, profile):
     for when in ("peak", "end"):
         for size, path in (line.split(" ", 1) for line in header[when]):
-            low, _, high = size.partition("..")
-            found = bytes_under(profile, profile.snapshot(when), path.split(" < "))
-            assert int(low) <= found <= int(high or low), f"{when}: {found} bytes under {path}, not {size}"
+            expect(bytes_under(profile, profile.snapshot(when), path.split(" < ")), size, f"the {when} under {path}")
+
+
+def check_commands(header, file):
+    for key, count in ("rows", None), ("first", 1):
+        for flags, claim in (line.split(" => ") for line in header[key]):
+            field, size, text = claim.split(" ", 2)
+            rows = json.loads(heapsnap("top", "--json", *shlex.split(flags), file).stdout)["rows"][:count]
+            found = sum(row[field] for row in rows if text in " ".join(map(str, row.values())))
+            expect(found, size, f"{field} of {key} {flags} with {text}")
+    for size, part in map(str.split, header["footprint"]):
+        expect(json.loads(heapsnap("export", "--format=json", file).stdout)["footprint"][part], size, part)
+    for status, *flags in map(shlex.split, header["check"]):
+        expect(heapsnap("check", *flags, file, status=None).returncode, status, f"the status of check {flags}")
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case not in SINGLE_PROCESS], ids=lambda case: case.name)

@@ -13,9 +13,8 @@ from collections.abc import Iterator, Sequence
 from heapsnap.analysis.blame import Blame, Site
 from heapsnap.analysis.code_kinds import CodeKind, code_kind_of
 from heapsnap.analysis.processes import processes_that_matter
-from heapsnap.analysis.ranking import nearest_tree
 from heapsnap.model import Frame, FrameKind, Process, Profile, Usage
-from heapsnap.model.selection import process_ids
+from heapsnap.model.selection import nearest_tree, process_ids
 from heapsnap.reports.bands import TIME_NAMES, bands_caveat, heap_bands, rss_needs_own_scale, times_by_unit
 from heapsnap.reports.processes import command_text, process_count
 from heapsnap.reports.rows import short_function, short_paths
