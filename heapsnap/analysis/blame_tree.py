@@ -41,8 +41,11 @@ class BlameTree:
             blamed = blame.blamed if blame.focus else innermost
         else:
             blamed, ranks_in_loop = blame.blamed, bytes(RANKS[CodeKind.LIBRARY] * loop for loop in frame_ranks.is_loop)
-            for frame_id, kind in enumerate(frame_ranks.kinds):
-                if kind is CodeKind.IMPORT:  # so that an import hangs on the user's line, past the library's own
+            kinds = frame_ranks.kinds
+            named = {frame.module for frame_id, frame in stacks.native_frames() if kinds[frame_id] is CodeKind.PROGRAM}
+            for frame_id, frame in enumerate(stacks.frames):
+                # Neither the steps of an import nor a program's nameless parts are worth a row between others.
+                if kinds[frame_id] is CodeKind.IMPORT or (not frame.function and frame.module in named):
                     ranks[frame_id] = HIDDEN
         self._tree = FoldedTree(parents, stacks.frame_ids, bytes(ranks[:count]), ranks_in_loop, in_focus)
         self._nodes = translate(stacks_ending_at(stacks.parents, stacks.frame_ids, blamed), self._tree.nodes)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from heapsnap.analysis.blame import IMPORTS, INTERPRETER, Blame, Row, Site
@@ -12,11 +13,13 @@ from heapsnap.model import EndingKind, Process, Usage
 _MIB = 1 << 20
 _LEAK_BYTES, _LEAK_SHARE = 64 << 10, 0.001  # the share is of the process's peak
 _SHORT_LIFE = 0.25  # of the longest process's
-_MIN_SPANS = {Trend.GROWING: 0, Trend.FREED_AT_EXIT: 0.4, Trend.LEVELLED_OFF: 0.25}  # of the run
+_ENDED_GROWTH_BYTES, _ENDED_GROWTH_SPAN = _MIB, 0.3  # growth that did not go on must be more to be news
+_BY_PRODUCT_SHARE = 0.1  # of all the blocks allocated
 _IDLE_SHARE = 0.05  # of all the bytes allocated
 _CHURN_FACTOR, _CHURN_BYTES, _CHURN_BLOCKS, _CHURN_SHARE = 20, 256 * _MIB, 1_000_000, 0.2
 _MAPPED_SHARE, _RESERVED_BYTES = 0.1, 256 * _MIB
 _ONE_CALLER_SHARE = 0.9
+_STRIPPED_SHARE = 0.25
 _GAP_BYTES = 48 * _MIB
 
 
@@ -48,10 +51,21 @@ def leaks(blame: Blame, processes: Sequence[Process], *, in_byte_time: bool = Fa
         growth
         for growth in find_growth(blame, large, _LEAK_BYTES)
         if growth.growth_bytes >= _LEAK_SHARE * growth.process.peak.heap_bytes
-        and growth.span >= _MIN_SPANS[growth.trend]
+        and (growth.trend == Trend.GROWING or _is_large_and_long(growth))
         and (growth.trend != Trend.LEVELLED_OFF or (in_byte_time and _is_idle_after(growth.process, growth.stop_ns)))
         and blame.site(growth.group) not in (IMPORTS, INTERPRETER)
     ]
+
+
+def _is_large_and_long(growth: Growth) -> bool:
+    return growth.growth_bytes >= _ENDED_GROWTH_BYTES and growth.span >= _ENDED_GROWTH_SPAN
+
+
+def is_by_product(blame: Blame, growth: Growth) -> bool:
+    """Whether the line's blocks piled up beside other work, rather than being what the work was for."""
+    process = growth.process
+    blocks = sum(count for group, _, count in blame.totals(process.peak.usage) if group == growth.group)
+    return blocks < _BY_PRODUCT_SHARE * process.allocated.total_count
 
 
 def _is_idle_after(process: Process, clock_ns: int) -> bool:
@@ -87,6 +101,18 @@ def leaking_caller(blame: Blame, leak: Growth) -> tuple[Blame, Growth] | None:
     found = find_growth(callers, [leak.process])
     is_alone = len(found) == 1 or (found and 10 * found[1].growth_bytes < found[0].growth_bytes)
     return (callers, found[0]) if is_alone and found[0].trend == leak.trend else None
+
+
+def stripped_module(blame: Blame, usage: Usage, build_ids: Container[str]) -> str | None:
+    """The module, of those with a build id, whose nameless code takes the blame for much of the usage."""
+    by_module: Counter[str] = Counter()
+    if any(not frame.function for _, frame in blame.stacks.native_frames()):
+        for frame, size_bytes, _ in blame.by_frame(usage):
+            if not frame.function and frame.module in build_ids:
+                by_module[frame.module] += size_bytes
+    return next(
+        (module for module, size in by_module.most_common(1) if size >= _STRIPPED_SHARE * usage.total_bytes), None
+    )
 
 
 def churn(blame: Blame, process: Process, limit: int) -> list[Row]:

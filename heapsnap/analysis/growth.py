@@ -18,7 +18,7 @@ from heapsnap.model import EndingKind, Process, Usage
 from heapsnap_ext.analysis.trends import LAST_MOMENT, find_climbs
 
 _SHORTEST_GAP_NS = 5_000_000  # between readings: in a short run, wall time says more of the scheduler than the program
-_FREED_WEIGHT = 0.1  # most programs build something up and free it
+_MIN_BYTES = 64  # a number that gains digits is no growth
 
 
 class Trend(IntEnum):
@@ -33,19 +33,22 @@ class Trend(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
+# Most programs build something up and free it, and every cache levels off.
+_WEIGHTS = {Trend.GROWING: 1, Trend.FREED_AT_EXIT: 0.1, Trend.LEVELLED_OFF: 0.0001}
+
+
 class Growth(NamedTuple):
     group: int
     trend: Trend
     growth_bytes: int  # gained and kept, without steps that dwarf the rest
-    span: float  # the share of the run from the first step to the last
-    stop_ns: int  # the clock at the last step
+    span: float  # the share of the run in which it came
+    stop_ns: int  # the clock when nearly all of it had come
     shape: tuple[int, ...]  # for a sparkline
     process: Process  # where it grew most
 
     @property
-    def rank(self) -> tuple[bool, float]:
-        weight = min(2 * self.span, 1) * (_FREED_WEIGHT if self.trend == Trend.FREED_AT_EXIT else 1)
-        return self.trend >= Trend.FREED_AT_EXIT, weight * self.growth_bytes
+    def rank(self) -> float:
+        return _WEIGHTS[self.trend] * min(2 * self.span, 1) * self.growth_bytes
 
 
 def find_growth(blame: Blame, processes: Iterable[Process], min_bytes: int = 0) -> list[Growth]:
@@ -73,7 +76,7 @@ def growth_over(
         return []
     moments = _moments(clocks_ns, changes)
     found = []
-    for climb in find_climbs([*changes], moments, blame.groups, blame.group_limit, min_bytes):
+    for climb in find_climbs([*changes], moments, blame.groups, blame.group_limit, max(min_bytes, _MIN_BYTES)):
         if climb.is_freed and process.ending.kind == EndingKind.RUNNING:
             continue
         trend = Trend.LEVELLED_OFF if not climb.goes_on else Trend.FREED_AT_EXIT if climb.is_freed else Trend.GROWING

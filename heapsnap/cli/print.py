@@ -30,6 +30,7 @@ class _KeepingArguments(click.Command):
 @click.command("print", cls=_KeepingArguments)
 @options.file_argument
 @options.process_option
+@options.thread_option
 @click.option(
     "--snapshot",
     "snapshots",
@@ -52,6 +53,7 @@ class _KeepingArguments(click.Command):
 def command(
     file: str,
     process: str | None,
+    threads: tuple[str, ...],
     snapshots: tuple[str, ...],
     show_all: bool,
     full: bool,
@@ -80,7 +82,7 @@ def command(
     if classic:
         from heapsnap.reports.classic import write_classic
 
-        if snapshots or focus or hide or full or top_down or levels:
+        if snapshots or threads or focus or hide or full or top_down or levels:
             raise HeapsnapError("--classic prints only what ms_print does; drop it or the other option.")
         massif = _as_massif(file, process, alloc_fns, threshold, show_all)
         arguments = click.get_current_context().meta["arguments"]
@@ -95,7 +97,7 @@ def command(
     from heapsnap.reports.summary import summary
     from heapsnap.reports.tree import TreeOptions
 
-    profile = options.load_profile(file, alloc_fns)
+    profile = options.load_profile(file, alloc_fns, threads)
     shown = select_process(profile, process) if process else profile.largest
     trees = chosen_trees(shown, snapshots, show_all)
     style = text_options.output_style(full_names)

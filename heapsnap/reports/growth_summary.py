@@ -21,9 +21,13 @@ _HEADINGS = {
 }
 
 
-def growth_sections(profile: Profile, processes: Sequence[Process], blame: Blame, style: Style) -> list[Section]:
+def growth_sections(
+    profile: Profile, processes: Sequence[Process], blame: Blame, style: Style, *, builds_result: bool = False
+) -> list[Section]:
     """One for each trend, likeliest leak first."""
     leaks = findings.leaks(blame, processes, in_byte_time=profile.time_unit == "B")
+    if builds_result:
+        leaks = [leak for leak in leaks if findings.is_by_product(blame, leak)]
     by_trend: dict[Trend, list[Growth]] = {}
     for leak in leaks[:_ROWS]:
         if leak.growth_bytes >= _MIN_SHARE * leaks[0].growth_bytes or leak.trend > leaks[0].trend:
@@ -36,6 +40,6 @@ def _section(profile: Profile, leaks: list[Growth], blame: Blame, style: Style) 
     if caller := findings.leaking_caller(blame, leaks[0]):
         callers, growth = caller
         leaks[0] = leaks[0]._replace(shape=growth.shape)  # the other callers' buffers would flatten it
-        remarks.append(remark("called from", [place_label(callers.site(growth.group), profile)], style))
+        remarks.append(remark(f"called from {place_label(callers.site(growth.group), profile)}", style))
     first, *others = growth_lines(blame, leaks, profile, style)
     return titled(_HEADINGS[leaks[0].trend], [first, *remarks, *others], style, 1 + len(remarks))

@@ -25,10 +25,10 @@ def sentence(text: str, style: Style) -> Section:
     return Section(lines, len(lines))
 
 
-def remark(opening: str, parts: Sequence[str], style: Style, separator: str = ", ") -> str:
-    """A line under a row, with as many whole parts as fit."""
-    text = f"    {opening} {parts[0]}"
-    for part in parts[1:]:
+def remark(first: str, style: Style, more: Sequence[str] = (), separator: str = ", ") -> str:
+    """A line under a row, with as many whole parts of `more` as fit."""
+    text = f"    {first}"
+    for part in more:
         if width_of(text + separator + part) > style.width:
             break
         text += separator + part

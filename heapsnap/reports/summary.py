@@ -6,21 +6,23 @@ from collections.abc import Sequence
 
 from heapsnap.analysis import findings
 from heapsnap.analysis.amounts import members_of
-from heapsnap.analysis.blame import Blame, site_of
+from heapsnap.analysis.blame import Blame, Row, site_of
 from heapsnap.analysis.processes import Spread, spread, was_killed
 from heapsnap.model import Process, Profile
 from heapsnap.model.selection import nearest_tree
 from heapsnap.reports.caveats import caveat_lines, wrap
+from heapsnap.reports.churn_summary import churn_section
 from heapsnap.reports.growth_summary import growth_sections
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines
 from heapsnap.reports.rows import call_chain, place_label, size_lines, table_lines
 from heapsnap.reports.sections import Section, remark, sentence, share_lines, titled
 from heapsnap.reports.style import Style
-from heapsnap.text import fit, format_bytes, format_duration, plural, printable
+from heapsnap.text import fit, format_bytes, format_duration, format_share, plural, printable
 
 MAX_LINES = 19  # `heapsnap run` adds one, on where the profile is
 _PEAK_ROWS, _OTHER_ROWS, _PROCESS_ROWS = 8, 3, 4
 _MIN_SHARE = 0.01
+_EXPLAINED_ROWS, _EXPLAINED_SHARE = 2, 0.2
 _OUTLIER_FACTOR = 1.1
 
 
@@ -33,6 +35,7 @@ def summary(
     hide: Sequence[str] = (),
     max_lines: int = MAX_LINES,
     list_processes: bool = True,
+    builds_result: bool = False,  # as a notebook's cell does: what it mainly makes is then no leak
     blame: Blame | None = None,  # takes the place of focus and hide, for many summaries of one profile
 ) -> str:
     """Of one process, or by default of the whole run. Use `Style.of(stream)` to fit a terminal. No final newline."""
@@ -45,10 +48,11 @@ def summary(
         parts.peak(),
         parts.ranks(ranks),
         parts.processes(ranks) if list_processes else None,
-        *growth_sections(profile, parts.members, parts.blame, style),
+        *growth_sections(profile, parts.members, parts.blame, style, builds_result=builds_result),
         parts.mapped(),
         parts.resident_gap(),
-        parts.churn(),
+        churn_section(profile, process, parts.blame, style),
+        parts.stripped(),
     ]
     notes = caveat_lines(profile, process, style)
     if len(notes) > max_lines // 2:
@@ -101,7 +105,7 @@ class _Parts:
         lines = table_lines([((format_bytes(size_bytes),), site_of(frame))], self.profile, self.style)
         depth = len(traceback) - 1 - traceback[::-1].index(frame) if frame in traceback else 0
         if callers := call_chain(traceback[:depth], self.profile):
-            lines.append(remark("called from", callers, self.style, " < "))
+            lines.append(remark(f"called from {callers[0]}", self.style, callers[1:], " < "))
         return Section([self.style.alarming(fit(heading, self.style.width)), *lines], 3)
 
     def peak(self) -> Section:
@@ -124,11 +128,27 @@ class _Parts:
             if row.size_bytes >= floor_bytes or (index < _OTHER_ROWS and row.site.line)
         ]
         lines = size_lines(shown, snapshot.heap_bytes, self.profile, self.style)
-        is_dominant = 2 * rows[0].size_bytes >= snapshot.heap_bytes
-        if is_dominant and (callers := findings.shared_by(self.blame, rows[0], snapshot.usage, _OTHER_ROWS)):
-            parts = [f"{place_label(row.site, self.profile)} ({format_bytes(row.size_bytes)})" for row in callers]
-            lines.insert(1, remark("called from", parts, self.style))
+        for index, row in reversed([*enumerate(shown[:_EXPLAINED_ROWS])]):
+            lines[index + 1 : index + 1] = self._remarks(row)
         return titled(heading, lines, self.style, 3)
+
+    def _remarks(self, row: Row) -> list[str]:
+        """Who asked for a large row's memory: the callers of a helper, and one thread of several."""
+        snapshot, remarks = self.peak_snapshot, []
+        share = row.size_bytes / max(snapshot.heap_bytes, 1)
+        if share > 0.5 and (callers := findings.shared_by(self.blame, row, snapshot.usage, _OTHER_ROWS)):
+            first, *more = (
+                f"{place_label(row.site, self.profile)} ({format_bytes(row.size_bytes)})" for row in callers
+            )
+            remarks.append(remark(f"called from {first}", self.style, more))
+        if share >= _EXPLAINED_SHARE and self.profile.stacks.twins:
+            from heapsnap.analysis.thread_shares import largest_thread_share
+
+            if found := largest_thread_share(self.blame, row, snapshot.usage, self.process.allocated):
+                threads = "thread" if found.thread_count == 1 else f"the {found.thread_count:,} threads"
+                part = "all" if found.size_bytes == row.size_bytes else format_share(found.size_bytes, row.size_bytes)
+                remarks.append(remark(f"{part} of it from {threads} {printable(found.name)}", self.style))
+        return remarks
 
     def ranks(self, ranks: Spread | None) -> Section | None:
         if not ranks:
@@ -190,10 +210,9 @@ class _Parts:
             return None
         return sentence(f"In pid {process.pid}: {text}" if process_count(self.profile) > 1 else text, self.style)
 
-    def churn(self) -> Section | None:
-        entries = [
-            ((format_bytes(row.size_bytes), f"in {plural(row.blocks, 'block')}"), row.site)
-            for row in findings.churn(self.blame, self.process, _OTHER_ROWS - 1)
-        ]
-        heading = "Heavy churn (allocated over the whole run, not live at once)"
-        return titled(heading, table_lines(entries, self.profile, self.style), self.style) if entries else None
+    def stripped(self) -> Section | None:
+        module = findings.stripped_module(self.blame, self.peak_snapshot.usage, self.profile.build_ids)
+        if not module:
+            return None
+        name = printable(module.rpartition("/")[2])
+        return sentence(f"{name} is stripped; `heapsnap symbolize FILE DEBUG_FILE` gives it names.", self.style)

@@ -20,13 +20,14 @@ cdef double CLOSING_STRETCH = 0.2
 cdef double MIN_PACE = 0.33  # of the stretch before; a cache that is nearly full slows down more
 cdef double NOISE_FACTOR = 2
 cdef double MIN_RECENT_SHARE = 0.15
+cdef double TRICKLE_SHARE = 0.01
 cdef double EARLIEST_TOP = 0.4, EARLIEST_RELEASE = 0.7  # for a fall to be the final one
 cdef array.array AMOUNTS = array.array("q"), INDICES = array.array("I"), MOMENTS = array.array("B")
 
 
 cdef struct Climb:
     int64_t size_bytes  # 0 if there was none
-    int first, last  # the moments of its steps
+    int first, last  # the moments between which nearly all of it came
     bint goes_on
 
 
@@ -123,7 +124,8 @@ cdef GroupClimb judge(const int64_t *levels, int64_t min_bytes):
     found.size_bytes, found.first_moment, found.last_moment = climb.size_bytes, climb.first, climb.last
     found.goes_on, found.is_freed = climb.goes_on, is_freed
     top = top if is_freed else LAST
-    found.shape = tuple([levels[top * point // SHAPE_POINTS] for point in range(1, SHAPE_POINTS + 1)])
+    shape = [levels[top * point // (SHAPE_POINTS - 1)] for point in range(1, SHAPE_POINTS)]
+    found.shape = (max(min(shape[0], levels[top] - climb.size_bytes), 0), *shape)
     return found
 
 
@@ -190,12 +192,22 @@ cdef Climb climb_of(const int64_t *all_steps, const int64_t *passing, int end, i
     if min(by_quarter[0], by_quarter[1], by_quarter[2], by_quarter[3]) >= MIN_STEPS_BY_QUARTER:
         noise_bytes = min(noise_bytes, MIN_RECENT_SHARE * whole.size_bytes)
     if whole.size_bytes - whole.largest_bytes > noise_bytes:
+        climb.first = moment_of_gaining(steps, TRICKLE_SHARE * whole.size_bytes)
+        climb.last = moment_of_gaining(steps, (1 - TRICKLE_SHARE) * whole.size_bytes)
         climb.size_bytes = whole.size_bytes
         climb.goes_on = (
             closing.size_bytes > MIN_PACE * (recent.size_bytes - closing.size_bytes)
             and recent.size_bytes - recent.largest_bytes > noise_bytes
         )
     return climb
+
+
+cdef int moment_of_gaining(const int64_t *steps, double size_bytes) noexcept:
+    cdef int moment = 0
+    while size_bytes > 0:
+        moment += 1
+        size_bytes -= steps[moment]
+    return moment
 
 
 cdef Gain gain_in(const int64_t *steps, int start, int end) noexcept:

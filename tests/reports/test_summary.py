@@ -6,7 +6,7 @@ import re
 import pytest
 from profiles import ProfileBuilder, empty_profile, many_processes, profile_of
 
-from heapsnap.model import Ending, EndingKind, FailedAllocation, Frame, MappedSite
+from heapsnap.model import Ending, EndingKind, FailedAllocation, Frame, MappedSite, Usage
 from heapsnap.reports.style import Style
 from heapsnap.reports.summary import summary
 from heapsnap.text import width_of
@@ -102,7 +102,7 @@ def test_an_empty_profile_says_so():
 
 def test_churn_is_marked_as_cumulative_and_only_shown_when_heavy():
     heavy = summary(profile_of({"keep a.c:1": MIB}, allocated={"keep a.c:1": MIB, "parse a.c:2": (2 << 30, 5000)}))
-    assert heavy.endswith("not live at once)\n  2.0 GiB  in 5,000 blocks  a.c:2 in parse")
+    assert heavy.endswith("not live at once)\n  2.0 GiB  in 5,000 blocks  a.c:2 in parse\n    blocks of 419.4 KiB")
     assert "churn" not in summary(profile_of({"keep a.c:1": 500 * MIB}, allocated={"keep a.c:1": (2 << 30, 4)}))
 
 
@@ -168,6 +168,53 @@ def test_growth_that_stopped_is_shown_only_if_the_work_stopped_with_it(traffic_b
     heaps = [{"cache": MIB * min(step, 50), "reply": traffic_bytes * (step % 2)} for step in range(100)]
     text = summary(profile_of(*heaps, at_ms=range(0, 10_000, 100)))
     assert ("Rose until the program went idle" in text) == is_shown and "growing" not in text
+
+
+@pytest.mark.parametrize(
+    ("key", "amount", "diagnosis"),
+    [
+        ("temporary", (1 << 30, 1 << 25), "temporaries of 32 B that live 40 ns: pass by reference, or reuse one"),
+        ("regrown", (1 << 29, 1 << 24), "buffers that grow step by step, copying 512.0 MiB: reserve their size"),
+        ("temporary", (3200, 100), "blocks of 32 B that live 40 ns: reuse them"),
+    ],
+)
+def test_churn_says_what_kind_it_is(key, amount, diagnosis):
+    builder = ProfileBuilder()
+    process = builder.process({"keep a.c:1": MIB}, allocated={"parse a.c:2": (1 << 30, 1 << 25)})
+    process.measures[key] = builder.usage({"parse a.c:2": amount})
+    process.measures["lifetime"] = builder.usage({"parse a.c:2": (4000, 100)})
+    assert summary(builder.profile()).endswith(f"a.c:2 in parse\n    {diagnosis}")
+
+
+@pytest.mark.parametrize(
+    ("by_thread", "expected"),
+    [
+        ({"io-1": 1, "io-2": 18, "rpc": 1}, "90% of it from thread io-2"),
+        ({"io-1": 9, "io-2": 9, "rpc": 2}, "90% of it from the 2 threads io-*"),
+        ({"io-1": 9, "io-2": 9}, None),
+        ({"io-1": 9, "rpc": 9}, None),
+    ],
+)
+def test_one_thread_or_pool_that_holds_most_of_a_line_is_named(by_thread, expected):
+    builder = ProfileBuilder()
+    stack = builder.stack("work a.c:1")
+    rows = [(builder.stacks.labelled(stack, {"thread": name}), size * MIB, 1) for name, size in by_thread.items()]
+    builder.process(Usage.from_rows(rows))
+    assert summary(builder.profile()).endswith(f"in work\n    {expected}" if expected else "in work")
+
+
+def test_stripped_code_that_holds_much_gets_the_command_that_names_it():
+    builder = ProfileBuilder()
+    builder.process({(Frame("", module="/opt/app", address=9),): MIB, "f a.c:1": MIB})
+    assert "app is stripped; `heapsnap symbolize" in summary(builder.profile(build_ids={"/opt/app": "ab"}))
+    assert "symbolize" not in summary(builder.profile())
+
+
+@pytest.mark.parametrize(("other_blocks", "is_shown"), [(0, False), (10_000, True)])
+def test_what_a_cell_sets_out_to_build_is_no_leak(other_blocks, is_shown):
+    heaps = [{"f cell.py:2": (MIB * step, step)} for step in range(100)]
+    profile = profile_of(*heaps, allocated=heaps[-1] | {"g cell.py:3": (0, other_blocks)})
+    assert ("growing" in summary(profile, builds_result=True)) == is_shown
 
 
 def test_of_many_processes_only_the_largest_are_listed():

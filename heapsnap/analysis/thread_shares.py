@@ -1,0 +1,48 @@
+"""Finds the thread, or the pool of threads, that holds most of a line's memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from heapsnap.analysis.blame import Blame, Row
+from heapsnap.analysis.labels import pool_of
+from heapsnap.model import Usage
+
+_MOST = 2 / 3
+
+
+class ThreadShare(NamedTuple):
+    name: str  # a pool's is a pattern, as in "worker-*"
+    thread_count: int  # of those that ran the line
+    size_bytes: int
+
+
+def largest_thread_share(blame: Blame, row: Row, live: Usage, allocated: Usage) -> ThreadShare | None:
+    """None if it would be no news: the line's threads hold much the same, or only the main thread ran it."""
+    if not blame.stacks.twins:
+        return None
+    names = [dict(labels).get("thread", "") for labels in blame.stacks.label_sets]
+    live_bytes = _bytes_by_thread(blame, row.group, live, names)
+    threads = {*live_bytes, *_bytes_by_thread(blame, row.group, allocated, names)}
+    if not live_bytes or threads == {names[0]}:
+        return None
+    thread, size_bytes = live_bytes.most_common(1)[0]
+    if size_bytes >= _MOST * row.size_bytes:
+        return ThreadShare(thread, 1, size_bytes) if thread else None
+    by_pool: Counter[str] = Counter()
+    for thread, size_bytes in live_bytes.items():
+        by_pool[pool_of(thread)] += size_bytes
+    pool, size_bytes = by_pool.most_common(1)[0]
+    thread_count = sum(pool_of(thread) == pool for thread in threads)
+    is_news = size_bytes >= _MOST * row.size_bytes and thread_count < len(threads)
+    return ThreadShare(pool, thread_count, size_bytes) if is_news else None
+
+
+def _bytes_by_thread(blame: Blame, group: int, usage: Usage, names: list[str]) -> Counter[str]:
+    twins, groups = blame.stacks.twins, blame.groups
+    sums: Counter[str] = Counter()
+    for stack, size_bytes, _ in usage:
+        if groups[stack] == group:
+            sums[names[twins.get(stack, 0)]] += size_bytes
+    return sums
