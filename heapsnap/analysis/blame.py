@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -10,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from heapsnap.analysis.code_kinds import CodeKind, code_kind_of, package_of
 from heapsnap.analysis.frame_ranks import FOCUSED, HIDDEN, NO_FRAME, RANKS, FrameRanks
-from heapsnap.analysis.names import CLONE_MARK, plain_function
+from heapsnap.analysis.names import plain_function, without_marks
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Frame, FrameKind, StackTable, Usage
 from heapsnap.model.frame import INTERPRETER_FRAME, UNKNOWN_FRAME
@@ -196,7 +195,7 @@ def _joined(known: Site, other: Site, frame: Frame) -> Site:
         # Python runs a `def` line in the scope around it, which takes next to nothing of what the line allocates.
         is_defined_here = known.function == "<module>" or other.function.startswith(f"{known.function}.")
         function = other.function if is_defined_here and not other.function.endswith(">") else known.function
-    elif re.sub(CLONE_MARK, "", known.function) == re.sub(CLONE_MARK, "", other.function):
+    elif without_marks(known.function) == without_marks(other.function):
         function = known.function
     else:
         function = plain_function(other.function) + "<…>" * ("<" in (known.function + other.function))

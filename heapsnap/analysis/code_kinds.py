@@ -51,12 +51,17 @@ _ONE_LINE_PROGRAM = ("<module>", "<string>", 1)
 _PYTHON_FOLDERS = ("/site-packages/", "/dist-packages/")
 _SYSTEM_FOLDERS = ("/usr/lib", "/lib/", "/lib64/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/usr/local/lib")
 _SYSTEM_SOURCES = ("/usr/include/", "/usr/local/include/", "/usr/src/debug/", "/usr/local/src/conda/", "/usr/lib/")
+_PACKAGE_MANAGERS = _words("snap node_modules .conan .conan2 vcpkg_installed .linuxbrew .pixi .rustup .nvm")
+_RUNTIME_MODULES = (
+    *(f"lib{name}.so" for name in _words("c m dl rt pthread gcc_s stdc++ c++ c++abi gfortran")),
+    *("libc-2", "libstd-", "ld-", "ld.so"),
+)
+_STL_SCOPES = ("std::", "__gnu_cxx::", "__cxxabiv1::")
+_SHARED_OBJECT_SUFFIXES = _words("so node oct mexa64")
 
-# Patterns are compiled on first use, since a profile needs few of them.
+# Compiling these takes longer than reading a small profile, so each is used only after a cheaper test.
 _PYTHON_LIBRARY = r"/lib(?:64)?/(?:python|pypy)\d\.?\d+t?(?:\.zip)?/"
-_RUNTIME_MODULE = r"(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|gfortran)\.so|libc-\d|libstd-|ld-|ld\.so)"
 _INTERPRETER = r"(?:lib)?python[\d.]*[dt]?(?:\.so|$)"
-_PACKAGE_MANAGER = r"/(?:nix/store|snap|node_modules|\.conan2?|vcpkg_installed|\.linuxbrew|\.pixi|\.rustup|\.nvm)/"
 _CONDA = r"(?:conda\d?|mamba|forge\d?)/(?:envs/[^/]+/)?(?:bin|lib|libexec|include)/"
 _CRATE = r"/(?:cargo|\.cargo)/(?:registry/src/[^/]+|git/checkouts)/([^/]+?)(?:-\d+\.\d[^/]*|-[0-9a-f]{16})?/"
 _RUST_SOURCE = r"/rustc/|/rust/deps/|/rustlib/|/usr/src/rustc-|(?:^|/)library/(?:std|core|alloc)/src/"
@@ -68,15 +73,11 @@ _BARE_RUNTIME_SOURCE = (
     r"|v?[af]?s?printf[\w-]*\.c|allocatestack\.c|pthread_create\.c|alloc\.rs|raw_vec\.rs)$"
 )
 _BARE_HASHBROWN_SOURCE = r"src/(?:raw/(?:mod|alloc)|map|set|rustc_entry)\.rs"
-# A return type may come first, but a library's type among the arguments proves nothing.
-_STL_FUNCTION = r"(?:std|__gnu_cxx|__cxxabiv1)::"
 _RUST_FUNCTION = (
     r"<?(?:&|mut |dyn )*(?:alloc|core|std|hashbrown|__rustc|__gnu_cxx)(?:\[\w+\])?::|<[^:]+ as (?:alloc|core|std)::"
 )
-_SHARED_OBJECT = r"\.(?:so|node|oct|mex\w+)(?:\.|$)"
 _RUST_COPY = r" as core::clone::Clone>::clone|::_::<impl serde"
 _CXX_COPY = r"(?:^|::)(\w+)(?:<.*>)?::(?:\1|operator=)\((?:[^(),]*::)?\1(?:<.*>)? const&\)"
-_ALLOCATOR_LIKE = r"(?i)alloc(?!a\b)|strn?dup|memdup"
 
 
 def code_kind_of(frame: Frame) -> CodeKind:
@@ -140,7 +141,7 @@ def _python_file(file: str) -> tuple[CodeKind, str]:
         return CodeKind.USER if is_typed else CodeKind.GENERATED, file
     if package := _installed_package(file):
         return CodeKind.LIBRARY, package
-    if re.search(_PYTHON_LIBRARY, file):
+    if "/py" in file and re.search(_PYTHON_LIBRARY, file):
         return CodeKind.RUNTIME, "stdlib"
     folder, _, name = file.rpartition("/")
     return CodeKind.USER, f"{folder.rpartition('/')[2]}/" if folder else name
@@ -158,7 +159,8 @@ def _native_file(file: str, module: str) -> tuple[CodeKind, str]:
     folder, _, name = module.rpartition("/")
     if package := _installed_package(module):
         return CodeKind.LIBRARY, package
-    if re.match(_RUNTIME_MODULE, name) or re.match(_INTERPRETER, name) or folder.endswith("/lib-dynload"):
+    is_interpreter = ("python" in name and re.match(_INTERPRETER, name)) or folder.endswith("/lib-dynload")
+    if is_interpreter or name.startswith(_RUNTIME_MODULES):
         return CodeKind.RUNTIME, name
     is_header = "/include/c++/" in file or "/include/python3" in file
     if is_header or ("/" not in file and not module and re.match(_BARE_RUNTIME_SOURCE, file)):
@@ -172,11 +174,17 @@ def _native_file(file: str, module: str) -> tuple[CodeKind, str]:
         module.startswith(_SYSTEM_FOLDERS)
         or file.startswith(_SYSTEM_SOURCES)
         or _installed_package(file)
-        or re.search(f"{_PACKAGE_MANAGER}|{_CONDA}", f"{module} {file}")
+        or _is_from_a_package_manager(f"{module} {file}")
         # In any other prefix, only debug information suggests that the user built it.
         or (not file and folder.endswith(("/bin", "/sbin", "/lib", "/lib64")))
     )
     return CodeKind.LIBRARY if installed else CodeKind.USER, name or file.rpartition("/")[2] or "???"
+
+
+def _is_from_a_package_manager(paths: str) -> bool:
+    if "/nix/store/" in paths or not _PACKAGE_MANAGERS.isdisjoint(paths.split("/")[1:-1]):
+        return True
+    return any(word in paths for word in ("conda", "mamba", "forge")) and bool(re.search(_CONDA, paths))
 
 
 @lru_cache(maxsize=16384)
@@ -195,19 +203,21 @@ def _native_function(function: str, file: str, module: str) -> CodeKind:
     # A full path is better evidence than a name: users specialise std::hash and implement Rust's traits.
     if "/" not in file and "::" in name:
         is_cxx = function.endswith((")", " const", "]"))
-        code_kind = CodeKind.RUNTIME if re.match(_STL_FUNCTION if is_cxx else _RUST_FUNCTION, name) else code_kind
+        if name.startswith(_STL_SCOPES) if is_cxx else re.match(_RUST_FUNCTION, name):
+            code_kind = CodeKind.RUNTIME
     if code_kind is CodeKind.USER:
         return CodeKind.COPY if _copies(function) else code_kind
     if function == "main":
         return CodeKind.ENTRY
-    if re.search(_ALLOCATOR_LIKE, name.rpartition("::")[2]):
+    last_name = name.rpartition("::")[2].lower().removesuffix("alloca")
+    if any(word in last_name for word in ("alloc", "strdup", "strndup", "memdup")):
         return CodeKind.ALLOCATOR
     return CodeKind.PROGRAM if is_program and code_kind is CodeKind.LIBRARY else code_kind
 
 
 def _is_executables_own(file: str, module: str) -> bool:
     """Headers and crates that were compiled into it stay libraries."""
-    is_executable = bool(module) and not re.search(_SHARED_OBJECT, module.rpartition("/")[2])
+    is_executable = bool(module) and _SHARED_OBJECT_SUFFIXES.isdisjoint(module.rpartition("/")[2].split(".")[1:])
     return is_executable and "/include/" not in file and not (file.endswith(".rs") and re.search(_CRATE, file))
 
 

@@ -45,6 +45,7 @@ class Growth(NamedTuple):
     stop_ns: int  # the clock when nearly all of it had come
     shape: tuple[int, ...]  # for a sparkline
     process: Process  # where it grew most
+    process_count: int = 1  # of those whose growth is summed
 
     @property
     def rank(self) -> float:
@@ -64,7 +65,8 @@ def find_growth(blame: Blame, processes: Iterable[Process], min_bytes: int = 0) 
     summed = []
     for parts in by_group.values():
         best = max(parts, key=lambda part: part.rank)
-        summed.append(best._replace(growth_bytes=sum(part.growth_bytes for part in parts if part.trend == best.trend)))
+        alike = [part.growth_bytes for part in parts if part.trend == best.trend]
+        summed.append(best._replace(growth_bytes=sum(alike), process_count=len(alike)))
     return sorted(summed, key=lambda growth: growth.rank, reverse=True)
 
 

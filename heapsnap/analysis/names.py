@@ -15,7 +15,13 @@ VAGUE_FILES = ("__init__.py", "__main__.py", "mod.rs", "lib.rs")  # known only w
 @lru_cache(maxsize=16384)
 def plain_function(function: str) -> str:
     """What all the instances, overloads and compiler's copies of a function have in common."""
-    return re.sub(f"{CLONE_MARK}|{RUST_HASH}", "", bare_function(function))
+    return without_marks(bare_function(function))
+
+
+def without_marks(function: str) -> str:
+    """The name as it was before the compiler marked a copy of the function, or Rust added its hash."""
+    has_marks = "." in function or "::h" in function
+    return re.sub(f"{CLONE_MARK}|{RUST_HASH}", "", function) if has_marks else function
 
 
 @lru_cache(maxsize=16384)

@@ -42,4 +42,6 @@ def _section(profile: Profile, leaks: list[Growth], blame: Blame, style: Style) 
         leaks[0] = leaks[0]._replace(shape=growth.shape)  # the other callers' buffers would flatten it
         remarks.append(remark(f"called from {place_label(callers.site(growth.group), profile)}", style))
     first, *others = growth_lines(blame, leaks, profile, style)
-    return titled(_HEADINGS[leaks[0].trend], [first, *remarks, *others], style, 1 + len(remarks))
+    count = max(leak.process_count for leak in leaks)
+    heading = _HEADINGS[leaks[0].trend] + f", summed over {count:,} processes" * (count > 1)
+    return titled(heading, [first, *remarks, *others], style, 1 + len(remarks))

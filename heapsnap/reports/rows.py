@@ -100,7 +100,7 @@ def call_chain(traceback: Sequence[Frame], profile: Profile) -> list[str]:
 
 def short_function(function: str, width: int) -> str:
     """Drops parameters and template arguments, then outer scopes, until the name fits."""
-    name = printable(re.sub(RUST_HASH, "", function))
+    name = printable(re.sub(RUST_HASH, "", function) if "::h" in function else function)
     if width_of(name) > min(width, 40) and ("::" in name or name.endswith((")", ">"))):
         name = bare_function(name)
     while width_of(name) > width and (scope := re.match(r"(?:…::)?\w+::(?=.*::)", name)):
@@ -126,7 +126,7 @@ def short_paths(paths: Iterable[str], directory: str) -> dict[str, str]:
 
 def _short_path(path: str, directory: str) -> str:
     _, is_installed, inside = path.rpartition("-packages/")
-    if not is_installed:
+    if not is_installed and "/python" in path:
         inside = re.sub(r".*/lib(?:64)?/python\d\.\d+t?/", "", path)
     # A C library's sources are named from the folder that it was built in, which the reader does not have.
     is_from_elsewhere = not path.startswith("/") and path.endswith((".c", ".h", ".S"))

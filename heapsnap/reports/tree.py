@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
@@ -63,7 +62,7 @@ class TreeWriter:
             return
         drawing = bytearray()
         draw_tree(drawing.extend, Outline(*nodes, self._labels), total_bytes, 0)
-        output.write(re.sub(rb"(?m)^[| ]*\n", b"", drawing))
+        output.write(b"".join(line for line in drawing.splitlines(keepends=True) if line.strip(b"| \n")))
         if not options.levels and levels < MAX_DEPTH:
             output.write(f"{self._style.faint(f'Cut after {levels} levels; --levels=N shows more.')}\n".encode())
 

@@ -217,5 +217,12 @@ def test_what_a_cell_sets_out_to_build_is_no_leak(other_blocks, is_shown):
     assert ("growing" in summary(profile, builds_result=True)) == is_shown
 
 
+def test_growth_in_several_processes_says_that_it_is_a_sum():
+    builder = ProfileBuilder()
+    for _ in range(3):
+        builder.process(*({"keep a.c:1": step * MIB} for step in range(11)))
+    assert "Still growing at the end, summed over 3 processes\n  +30.0 MiB" in summary(builder.profile())
+
+
 def test_of_many_processes_only_the_largest_are_listed():
     assert re.findall(r"cc (\d+)\.c", summary(many_processes(50))) == ["50", "49", "48", "47"]
