@@ -78,7 +78,7 @@ def choose_sides(
         raise HeapsnapError(f"--by={by} is a figure of a whole profile, so --at, --from and --to do not apply.")
     if old is new and (at[0] is None or at[0] == at[1]):
         raise HeapsnapError("Give a second profile, or choose two snapshots of this one with --from and --to.")
-    by = "end" if by == "growth" else by or ("end" if is_scanned or _is_one_run(old, new) else "peak")
+    by = "end" if by == "growth" else by or ("end" if is_scanned or is_one_run(old, new) else "peak")
     old_side, new_side = (
         amounts_of(profile, select_process(profile, process_name), by, at=when or "", scanned=is_scanned)
         for profile, when in zip((old, new), at, strict=True)
@@ -106,7 +106,7 @@ def _total(process: Process, name: str) -> int:
     return process.measures[measure.key].total_count if measure.is_count else process.measures[measure.key].total_bytes
 
 
-def _is_one_run(old: Profile, new: Profile) -> bool:
+def is_one_run(old: Profile, new: Profile) -> bool:
     first, second = old.processes[0], new.processes[0]
     same_start = old.started_unix_ns == new.started_unix_ns and first.pid == second.pid
     return old is new or (same_start and any(process.ending.kind == EndingKind.RUNNING for process in old.processes))
@@ -122,17 +122,17 @@ def compare(
     of_growth: bool = False,
 ) -> Comparison:
     """Matches by function and file, and lines within those by their text, so that shifted lines are no change."""
-    is_one_run, measure = _is_one_run(old.profile, new.profile), new.measure
+    is_same_run, measure = is_one_run(old.profile, new.profile), new.measure
     sides = [_lines(amounts, match_by, focus, hide, of_growth) for amounts in (old, new)]
     if focus and not any(sides):
         raise HeapsnapError(f"Nothing within --focus {printable(' or '.join(focus))} is live in either snapshot.")
-    files = _common_names([{site.file for site, _, _ in side} for side in sides], is_one_run)
+    files = common_names([{site.file for site, _, _ in side} for side in sides], is_same_run)
     groups: dict[object, dict[object, Change]] = defaultdict(dict)
     for amounts, side, is_new in zip((old, new), sides, (False, True), strict=True):
         for site, size_bytes, blocks in side:
             is_label = match_by in LABEL_GROUPINGS
-            function = site.function if is_one_run or is_label else _lasting_name(site)
-            line = site.line if is_one_run else amounts.profile.sources.get((site.file, site.line), "").strip()
+            function = site.function if is_same_run or is_label else lasting_name(site)
+            line = site.line if is_same_run else amounts.profile.sources.get((site.file, site.line), "").strip()
             line = line or site.line
             file = files[site.file]
             keys = {"function": (file, function), "line": (file, function, line), "package": site.function}
@@ -166,14 +166,14 @@ def _lines(
     return [(site_of(frame, group_by), size, blocks) for frame, size, blocks in blame.by_frame(amounts.usage)]
 
 
-def _lasting_name(site: Site) -> str:
+def lasting_name(site: Site) -> str:
     module = site.module.rpartition("/")[2]
     if not site.file and site.function.startswith(f"{module or '???'}+0x"):  # offsets move with each build
         return f"stripped code of {module.partition('.so')[0] or 'unknown modules'}"
     return site.function if site.file.endswith(".py") else re.sub(_BUILD_MARKS, "", site.function)
 
 
-def _common_names(sides: list[set[str]], is_one_run: bool) -> dict[str, tuple[str, ...]]:
+def common_names(sides: list[set[str]], is_same_run: bool) -> dict[str, tuple[str, ...]]:
     """For each path, its shortest ending that tells it from the others on its side."""
     by_name: dict[str, list[list[list[str]]]] = defaultdict(lambda: [[], []])
     for index, paths in enumerate(sides):
@@ -185,7 +185,7 @@ def _common_names(sides: list[set[str]], is_one_run: bool) -> dict[str, tuple[st
         while any(len({tuple(parts[-depth:]) for parts in side}) < len(side) for side in namesakes):
             depth += 1
         for parts in (*namesakes[0], *namesakes[1]):
-            names["/".join(parts)] = tuple(parts if is_one_run else parts[-depth:])
+            names["/".join(parts)] = tuple(parts if is_same_run else parts[-depth:])
     return names | {"": ()}
 
 

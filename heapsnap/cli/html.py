@@ -1,9 +1,12 @@
 """`heapsnap html`"""
 
+import os
+
 import click
 
 from heapsnap.cli import options, text_options
 from heapsnap.model.selection import select_process
+from heapsnap.text import printable
 
 
 @click.command("html")
@@ -17,6 +20,9 @@ from heapsnap.model.selection import select_process
     show_default=True,
     help="The page to write, or - for standard output.",
 )
+@click.option(
+    "--baseline", type=options.ANY_PATH, metavar="FILE", help="Open on what has grown since this older profile."
+)
 @options.process_option
 @options.thread_option
 @options.no_source_option
@@ -25,6 +31,7 @@ from heapsnap.model.selection import select_process
 def command(
     file: str,
     output: str,
+    baseline: str | None,
     process: str | None,
     threads: tuple[str, ...],
     no_source: bool,
@@ -37,12 +44,18 @@ def command(
     \b
     Example:
       heapsnap html out.hs -o report.html
+      heapsnap html new.hs --baseline=old.hs
     """
     from heapsnap.analysis.privacy import shareable
     from heapsnap.reports.page import page
+    from heapsnap.reports.page.figures import Baseline
 
     profile = shareable(options.load_profile(file, alloc_fns, threads), keeps_source=not no_source)
-    with options.open_output(output, [file]) as stream:
-        stream.write(page(profile, select_process(profile, process), focus=focus, hide=hide))
+    old = None
+    if baseline is not None:
+        old_profile = shareable(options.load_profile(baseline, alloc_fns, threads), keeps_source=not no_source)
+        old = Baseline(printable(os.path.basename(baseline)), old_profile, select_process(old_profile, process))
+    with options.open_output(output, filter(None, [file, baseline])) as stream:
+        stream.write(page(profile, select_process(profile, process), focus=focus, hide=hide, baseline=old))
     if output != "-":
         options.warn(f"wrote {output}")

@@ -1,17 +1,16 @@
 """The function or variable that holds an address, from ELF symbol tables."""
 
 import os
-from bisect import bisect_left, bisect_right
 from operator import attrgetter
 
-from heapsnap.symbols.elf import DamagedError, Elf, Symbol
+from sortedcontainers import SortedKeyList
 
-_ADDRESS = attrgetter("address")
+from heapsnap.symbols.elf import DamagedError, Elf, Symbol
 
 
 class SymbolTable:
     def __init__(self, symbols: list[Symbol]) -> None:
-        self._symbols = sorted(symbols, key=_ADDRESS)
+        self._symbols = SortedKeyList(symbols, key=attrgetter("address"))
         self._strings = {symbol.strings for symbol in symbols}
 
     def name(self, address: int, preferred: str = "") -> str:
@@ -20,10 +19,9 @@ class SymbolTable:
         Of several names for one function, the usual one has the fewest leading underscores: `strdup`, not `__strdup`.
         Identical functions that the linker folded are told apart by `preferred`.
         """
-        if not (end := bisect_right(self._symbols, address, key=_ADDRESS)):
+        if (nearest := next(self._symbols.irange_key(None, address, reverse=True), None)) is None:
             return ""
-        start = self._symbols[end - 1].address
-        aliases = self._symbols[bisect_left(self._symbols, start, key=_ADDRESS) : end]
+        aliases = self._symbols.irange_key(start := nearest.address, start)
         names = [symbol.name for symbol in aliases if address < start + symbol.size_bytes]
         if len(names) == 1:
             return names[0]

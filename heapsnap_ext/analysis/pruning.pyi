@@ -2,6 +2,9 @@ from array import array
 
 from heapsnap_ext.model.usage import Usage
 
+def scatter(values: array[int], places: array[int], into: array[int]) -> None:
+    """Stores each value but 0 at its place."""
+
 class Pruner:
     """A frame is shown as `stand_ins[frame_id]`, and a stack is blamed on `groups[stack]`."""
 

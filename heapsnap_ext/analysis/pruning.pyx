@@ -11,6 +11,13 @@ import array
 from heapsnap_ext.model.call_tree import check_tree
 
 
+def scatter(const uint32_t[::1] values, const uint32_t[::1] places, uint32_t[::1] into):
+    cdef Py_ssize_t index
+    for index in range(min(values.shape[0], places.shape[0])):
+        if values[index] and places[index] < into.shape[0]:
+            into[places[index]] = values[index]
+
+
 cdef class Pruner:
     cdef const uint32_t[::1] parents, frame_ids, stand_ins, groups
     cdef double[::1] own, inclusive, group_weights

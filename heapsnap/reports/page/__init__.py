@@ -11,13 +11,30 @@ from string import Template
 
 from heapsnap.model import Process, Profile
 from heapsnap.reports.page.data import page_data
+from heapsnap.reports.page.figures import Baseline
 from heapsnap.reports.processes import command_text
 
-_SCRIPTS = ("basics.js", "profile.js", "timeline.js", "flame.js", "table.js", "main.js")
+_SCRIPTS = (
+    "basics.js",
+    "profile.js",
+    "search.js",
+    "address.js",
+    "timeline.js",
+    "trees.js",
+    "flame.js",
+    "table.js",
+    "shown.js",
+    "main.js",
+)
 
 
 def page(
-    profile: Profile, process: Process | None = None, *, focus: Sequence[str] = (), hide: Sequence[str] = ()
+    profile: Profile,
+    process: Process | None = None,
+    *,
+    focus: Sequence[str] = (),
+    hide: Sequence[str] = (),
+    baseline: Baseline | None = None,
 ) -> bytes:
     """The page opens on `process`, or by default on the whole run."""
     folder = files(__name__)
@@ -25,7 +42,7 @@ def page(
     text = Template((folder / "page.html").read_text("utf-8")).substitute(
         title=html.escape(command_text(profile.processes[0], 80)),
         style=(folder / "page.css").read_text("utf-8"),
-        data=b64encode(page_data(profile, process or profile.combined, focus, hide)).decode(),
+        data=b64encode(page_data(profile, process or profile.combined, focus, hide, baseline)).decode(),
         script=script,
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

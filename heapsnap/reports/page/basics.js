@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 
-function fill(node, attributes, children) {
+function fill(node, attributes, children = []) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
@@ -12,21 +12,33 @@ const element = (tag, attributes = {}, ...children) => fill(document.createEleme
 const shape = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const highest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
+
 const UNITS = {
-  B: ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((name, power) => [1024 ** power, name]),
+  B: ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"].map((name, power) => [1024 ** power, name]),
   ms: [[1, "ms"], [1e3, "s"], [6e4, "min"], [3.6e6, "h"]],
   i: [[1, ""], [1e3, "k"], [1e6, "M"], [1e9, "G"], [1e12, "T"]],
 };
 
 const unitFor = (value, kind) => UNITS[kind].findLast(([factor]) => value >= factor) ?? UNITS[kind][0];
+const TENTHS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven" });
 
-function formatAmount(value, kind = "B") {
-  const [factor, name] = unitFor(value, kind);
-  return `${(value / factor).toFixed(factor > 1 || kind === "ms" ? 1 : 0)} ${name}`;
+// As heapsnap.text.format_bytes has it, so that the page agrees with the summary.
+function formatBytes(size) {
+  if (size < 1024) return `${size} B`;
+  const [factor, name] = UNITS.B.slice(1).find(([factor]) => size / factor < 999.95) ?? UNITS.B.at(-1);
+  return `${TENTHS.format(size / factor)} ${name}`;
+}
+
+function formatTime(ms) {
+  const [factor, name] = unitFor(ms, "ms");
+  return `${TENTHS.format(ms / factor)} ${name}`;
 }
 
 const formatCount = (count) => count.toLocaleString("en");
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const signed = (format, value) => (value < 0 ? "-" : value ? "+" : "") + format(Math.abs(value));
 
 function formatShare(part, whole) {
   if (!whole) return "";

@@ -1,80 +1,72 @@
 """What the page's script reads: the call tree and every snapshot's changes, pruned only if they would not fit.
 
 It is one zlib stream: a line of JSON, then columns of `difference_varints`. First come the tree's parents, frames and
-sites; then, for each view, the stacks, sizes and counts of all that was allocated and of each snapshot's changes.
+sites, then the nodes and threads of its pairs, and then the rows, sizes and counts of each usage.
 """
 
 from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from heapsnap.analysis.blame import Blame, Site
+from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.code_kinds import CodeKind, code_kind_of
-from heapsnap.analysis.processes import processes_that_matter
-from heapsnap.model import Frame, FrameKind, Process, Profile, Usage
+from heapsnap.analysis.labels import pool_of
+from heapsnap.analysis.names import bare_function
+from heapsnap.analysis.processes import processes_that_matter, was_killed
+from heapsnap.model import Frame, Process, Profile, Usage
 from heapsnap.model.selection import nearest_tree, process_ids
 from heapsnap.reports.bands import TIME_NAMES, bands_caveat, heap_bands, rss_needs_own_scale, times_by_unit
-from heapsnap.reports.processes import command_text, process_count
+from heapsnap.reports.page.figures import Baseline, Changes, own_figures
+from heapsnap.reports.page.tree import PRUNED, Layer, PageTree, Pruned
+from heapsnap.reports.processes import command_text, ending_text, process_count
 from heapsnap.reports.rows import short_function, short_paths
 from heapsnap.reports.style import Style
 from heapsnap.reports.summary import summary
 from heapsnap.text import fit, format_bytes, plural, printable
-from heapsnap_ext.analysis.attribution import distinct
-from heapsnap_ext.analysis.pruning import Pruner
 from heapsnap_ext.formats.encoding import difference_varints
 
 MAX_PROCESSES = 32
 MAX_NUMBERS = 6_000_000  # in all columns; what a browser decodes in a few tenths of a second
-MAX_FRAMES = 20_000
+MAX_FRAMES = 100_000
 MAX_PACKED_BYTES = 3_400_000  # base64 adds a third
-_THRESHOLDS = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, float("inf"))  # shares of a process's peak
-_PRUNED = Frame("[pruned]", kind=FrameKind.MARKER)
-_MAX_NAME = 1000
 
 
-def page_data(profile: Profile, first: Process, focus: Sequence[str], hide: Sequence[str]) -> bytes:
-    blame = Blame(profile.stacks, focus=focus, hide=hide)
-    processes = _shown_processes(profile, first)
-    names = process_ids(profile)
+def page_data(
+    profile: Profile, first: Process, focus: Sequence[str], hide: Sequence[str], baseline: Baseline | None
+) -> bytes:
+    tree = PageTree()
+    layer = tree.stack_layer(Blame(profile.stacks, focus=focus, hide=hide))
+    changes = baseline and Changes(tree, profile, layer, baseline)
+    old_processes = {profile.combined: baseline.profile.combined, first: baseline.process} if baseline else {}
+    processes, ids = _shown_processes(profile, first), process_ids(profile)
+    views = []
+    for process in processes:
+        figures = [*own_figures(tree, layer, profile, process)]
+        if changes and process in old_processes:
+            figures += changes.figures(process, old_processes[process])
+        views.append(_view(tree, layer, profile, process, ids.get(process)) | {"figures": figures})
     head = {
-        "views": [_view(profile, process, names.get(process), blame) for process in processes],
+        "views": views,
         "first": processes.index(first),
+        "firstFigure": changes.first_id if changes else "live",
         "unlisted": len(set(profile.processes).difference(processes)),
         "timeNames": TIME_NAMES,
+        "focus": printable(" or ".join(focus)),
+        "threads": [
+            {"id": thread, "name": printable(name), "pool": printable(pool_of(name))}
+            for name, thread in tree.threads.items()
+        ],
     }
-    stacks = profile.stacks
-    pruner = Pruner(stacks.parents, stacks.frame_ids, stacks.first_on_line(), blame.groups, blame.group_limit)
-    usages = []
-    for process in processes:
-        for usage, whole_bytes in _usages(process):
-            usages.append(_in_focus(usage, blame))
-            pruner.weigh(usages[-1], 1 / max(whole_bytes, 1))
-    for threshold in _THRESHOLDS:
-        parents, frame_ids, groups, moved = pruner.prune(threshold)
-        used_frames = distinct(frame_ids[1:], len(stacks.frames) + 1 + blame.group_limit)
-        if len(used_frames) > MAX_FRAMES or 3 * len(parents) > MAX_NUMBERS:
-            continue
-        parts = [usage.regroup(moved) for usage in usages]
-        columns = [parents, frame_ids, groups, *(c for part in parts for c in (part.stacks, part.sizes, part.counts))]
-        if sum(map(len, columns)) > MAX_NUMBERS:
-            continue
-        frames = {frame_id: _frame_with_id(frame_id, blame) for frame_id in used_frames}
-        sites = {group: _as_frame(blame.site(group)) for group in distinct(groups, blame.group_limit) if group}
-        paths = short_paths(
-            [place.file or place.module for place in (*frames.values(), *sites.values())], profile.directory
-        )
-        document = head | {
-            "threshold": min(threshold, 1),
-            "frames": {frame_id: _place(frame, paths, profile) for frame_id, frame in frames.items()},
-            "sites": {0: _place(_PRUNED, {"": ""}, profile)}
-            | {group: _place(site, paths, profile) for group, site in sites.items()},
-            "lengths": [len(parents), *map(len, parts)],
-        }
-        packed = zlib.compress(b"".join([json.dumps(document).encode(), b"\n", *map(difference_varints, columns)]), 3)
-        if len(packed) <= MAX_PACKED_BYTES:
-            break
+    for pruned in tree.prunings(MAX_FRAMES, MAX_NUMBERS // 3):
+        columns = [pruned.parents, pruned.frame_ids, pruned.site_ids, pruned.pair_nodes, pruned.pair_threads]
+        columns += [column for usage in pruned.usages for column in (usage.stacks, usage.sizes, usage.counts)]
+        if sum(map(len, columns)) <= MAX_NUMBERS or pruned.threshold == 1:
+            document = json.dumps(head | _describe(pruned, tree, profile)).encode()
+            packed = zlib.compress(b"".join([document, b"\n", *map(difference_varints, columns)]), 3)
+            if len(packed) <= MAX_PACKED_BYTES:
+                break
     return packed
 
 
@@ -86,31 +78,17 @@ def _shown_processes(profile: Profile, first: Process) -> list[Process]:
     return [profile.combined, *sorted(chosen, key=lambda process: -process.peak.heap_bytes)]
 
 
-def _usages(process: Process) -> Iterator[tuple[Usage, int]]:
-    """Each with the whole that it is a share of."""
-    yield process.allocated, process.allocated.total_bytes
-    for snapshot in process.snapshots:
-        yield snapshot.changes or Usage(), process.peak.heap_bytes
-
-
-def _in_focus(usage: Usage, blame: Blame) -> Usage:
-    return Usage.from_rows(row for row in usage if blame.groups[row[0]]) if blame.focus else usage
-
-
-def _view(profile: Profile, process: Process, its_id: str | None, blame: Blame) -> dict[str, object]:
-    snapshots = process.snapshots
-    name = (
-        f"All {plural(process_count(profile), 'process')}"
-        if its_id is None
-        else f"{its_id}  {command_text(process, 60)}"
-    )
-    rank = "" if process.rank is None or its_id is None else f"rank {process.rank}, "
+def _view(tree: PageTree, layer: Layer, profile: Profile, process: Process, its_id: str | None) -> dict[str, object]:
+    snapshots, blame = process.snapshots, layer.blame
+    footprint = profile.footprint.timeline if profile.footprint and process is profile.combined else ()
     return {
-        "name": f"{name}  ({rank}peak {format_bytes(process.peak.heap_bytes)})",
+        "id": its_id or "all",
+        "name": _view_name(profile, process, its_id),
         "summary": summary(profile, process, style=Style(width=120), max_lines=30, blame=blame),
         "times": times_by_unit(profile, process),
         "bands": [band._asdict() for band in heap_bands(profile, process, blame)],
         "caveats": bands_caveat(process),
+        "footprint": [{"ms": reading.elapsed_ns / 1e6, "size": reading.total_bytes} for reading in footprint],
         "rssHasOwnScale": bool(blame.focus) or rss_needs_own_scale(process),
         "peak": snapshots.index(process.peak),
         "start": snapshots.index(nearest_tree(process, process.peak)),
@@ -121,32 +99,55 @@ def _view(profile: Profile, process: Process, its_id: str | None, blame: Blame) 
                 "label": fit(printable(snapshot.label), 60),
                 "hasTree": snapshot.has_tree,
                 "hasBase": snapshot.base is not None,
+                "usage": tree.add(snapshot.changes or Usage(), layer, process.peak.heap_bytes),
             }
             for snapshot in snapshots
         ],
     }
 
 
-def _frame_with_id(frame_id: int, blame: Blame) -> Frame:
-    frames = blame.stacks.frames
-    if frame_id < len(frames):
-        return frames[frame_id]
-    return _PRUNED if frame_id == len(frames) else _as_frame(blame.site(frame_id - len(frames) - 1))
+def _view_name(profile: Profile, process: Process, its_id: str | None) -> str:
+    peak = f"peak {format_bytes(process.peak.heap_bytes)}"
+    if its_id is None:
+        killed = sum(map(was_killed, profile.processes))
+        return f"All {plural(process_count(profile), 'process')}  ({peak}{f', {killed} killed' if killed else ''})"
+    rank = "" if process.rank is None else f"rank {process.rank}, "
+    ending = f"{ending_text(process.ending)}: " if was_killed(process) else ""
+    return f"{its_id}  {ending}{command_text(process, 60)}  ({rank}{peak})"
 
 
-def _as_frame(site: Site) -> Frame:
-    return Frame(*site[:4], kind=FrameKind.PYTHON if site.file.endswith(".py") else FrameKind.NATIVE)
+def _describe(pruned: Pruned, tree: PageTree, profile: Profile) -> dict[str, object]:
+    shown = (*pruned.frames.values(), *pruned.sites.values())
+    paths = short_paths({frame.file or frame.module for frame in shown}, profile.directory)
+    return {
+        "threshold": pruned.threshold,
+        "frames": {number: _place(frame, paths, tree, profile) for number, frame in pruned.frames.items()},
+        "sites": {number: _place(frame, paths, tree, profile) for number, frame in pruned.sites.items()},
+        "nodeCount": len(pruned.parents),
+        "pairCount": len(pruned.pair_nodes),
+        "rowCounts": [*map(len, pruned.usages)],
+    }
 
 
-def _place(frame: Frame, paths: dict[str, str], profile: Profile) -> list[str]:
-    """Short name, short location, full name, full location, source line, and whose code it is."""
-    origin = code_kind_of(frame)
-    owner = "user" if origin >= CodeKind.GENERATED else "library" if origin >= CodeKind.UNNAMED else "runtime"
-    short_location = paths.get(frame.file or frame.module, "") + (f":{frame.line}" if frame.file and frame.line else "")
-    texts = (frame.name, frame.location, profile.sources.get((frame.file, frame.line), "").strip())
+def _place(frame: Frame, paths: dict[str, str], tree: PageTree, profile: Profile) -> list[str]:
+    """Its name and location in short and in full, its name without arguments, its source line, and whose it is.
+
+    A full or bare name is empty where it is the same as the short one.
+    """
+    name, line = short_function(frame.name, 60), f":{frame.line}" if frame.file and frame.line else ""
+    full_name, bare_name = printable(frame.name), printable(bare_function(frame.name))
     return [
-        short_function(frame.name, 60),
-        printable(short_location),
-        *(fit(printable(text), _MAX_NAME) for text in texts),
-        "pruned" if frame is _PRUNED else "library" if origin is CodeKind.IMPORT else owner,
+        name,
+        printable(paths.get(frame.file or frame.module, "") + line),
+        "" if full_name == name else full_name,
+        printable((frame.file or frame.module) + line),
+        "" if bare_name in (name, full_name) else bare_name,
+        printable(profile.sources.get((frame.file, frame.line), "").strip()),
+        "pruned" if frame is PRUNED else "holder" if frame in tree.steps else _owner(code_kind_of(frame)),
     ]
+
+
+def _owner(kind: CodeKind) -> str:
+    if kind >= CodeKind.GENERATED and kind is not CodeKind.IMPORT:
+        return "user"
+    return "library" if kind >= CodeKind.UNNAMED else "runtime"

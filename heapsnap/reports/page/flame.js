@@ -2,159 +2,124 @@
 
 const ROW_PX = 20;
 const MIN_BOX_PX = 5;
+const MIN_LABEL_PX = 28;
 const MAX_BOXES = 5000;
-const REST = -1; // in place of a frame: the siblings that are too narrow to draw
+// Siblings that are too narrow are joined in batches, each of which opens wide enough to read or to split again.
+const BATCH_MEMBERS = 16;
+const BATCHES_ACROSS = 12;
 
-const newNode = (frame) => ({ frame, size: 0, count: 0, members: [] });
-
-// From the outermost callers down. A node's members are the stacks that end in it.
-function calleeTree({ parents, frameOf }, heap) {
-  const [sizes, counts] = [heap.sizes.slice(), heap.counts.slice()];
-  const [firstChild, nextSibling] = [0, 1].map(() => new Uint32Array(parents.length));
-  for (let stack = parents.length - 1; stack > 0; stack--) {
-    const parent = parents[stack];
-    sizes[parent] += sizes[stack];
-    counts[parent] += counts[stack];
-    if (sizes[stack] > 0) {
-      nextSibling[stack] = firstChild[parent];
-      firstChild[parent] = stack;
-    }
-  }
-  function expand(members, childFor) {
-    for (const member of members) {
-      for (let stack = firstChild[member]; stack; stack = nextSibling[stack]) {
-        const child = childFor(frameOf[stack]);
-        child.size += sizes[stack];
-        child.count += counts[stack];
-        child.members.push(stack);
-      }
-    }
-  }
-  return { members: [0], expand };
-}
-
-// From the places that allocate up. Members come in pairs: a stack, and what is left of it above the node.
-function callerTree({ parents, frameOf }, heap) {
-  function expand(members, childFor) {
-    for (let at = 0; at < members.length; at += 2) {
-      const stack = members[at];
-      const rest = members[at + 1];
-      if (!rest) continue;
-      const child = childFor(frameOf[rest]);
-      child.size += heap.sizes[stack];
-      child.count += heap.counts[stack];
-      child.members.push(stack, parents[rest]);
-    }
-  }
-  const members = [];
-  for (const stack of heap.stacks) members.push(stack, stack);
-  return { members, expand };
+// A step of a zoom's path is a place's number, or "FIRST-END" for a batch of siblings.
+function batchOf(siblings, first, end) {
+  const children = siblings.slice(first, end);
+  const total = (key) => sum(children.map((child) => child[key]));
+  return { step: `${first}-${end}`, isBatch: true, children, amount: total("amount"), other: total("other") };
 }
 
 class Flame {
-  constructor(profile) {
-    this.profile = profile;
-    this.path = []; // the frames from the root to the node that is zoomed to
-    this.node = byId("flame");
+  constructor(profile, onZoom) {
+    Object.assign(this, { profile, onZoom, node: byId("flame") });
     const boxAt = (event) => this.boxes[event.target.dataset.index];
     this.node.onclick = (event) => boxAt(event) && this.zoom(boxAt(event));
     this.node.onpointermove = (event) => boxAt(event) && this.describe(boxAt(event));
     this.node.onpointerleave = () => this.describe(this.selected);
     this.node.onkeydown = (event) => this.press(event);
-    byId("reset").onclick = () => this.zoom(this.boxes[0]);
+    byId("reset").onclick = () => {
+      this.node.focus(); // the button is about to be disabled
+      this.zoom(this.boxes[0]);
+    };
+    byId("copy").onclick = () => {
+      getSelection().selectAllChildren(byId("full-name"));
+      document.execCommand("copy"); // unlike navigator.clipboard, it also works over plain HTTP
+    };
   }
 
-  show(heap, direction) {
-    if (direction !== this.direction) this.path = [];
-    this.direction = direction;
-    this.tree = (direction === "down" ? calleeTree : callerTree)(this.profile, heap);
-    this.root = { size: heap.size, count: heap.count, members: this.tree.members };
-    this.draw();
+  show(shown, direction) {
+    const { heap, figure } = (this.shown = shown);
+    const [amounts, others] = figure.isCount ? [heap.counts, heap.sizes] : [heap.sizes, heap.counts];
+    this.tree = (direction === "up" ? callerTree : calleeTree)(this.profile, amounts, others);
+    this.root = { amount: sum(amounts), other: sum(others), members: this.tree.members };
   }
 
   children(node) {
     if (!node.children) {
-      const byFrame = new Map();
-      this.tree.expand(node.members, (frame) => byFrame.get(frame) ?? byFrame.set(frame, newNode(frame)).get(frame));
-      node.children = [...byFrame.values()].filter((child) => child.size > 0).sort((a, b) => b.size - a.size);
-      node.members = null;
+      const byPlace = new Map();
+      const newNode = (place) => ({ step: `${place}`, place, amount: 0, other: 0, members: [] });
+      this.tree.expand(node.members, (place) => byPlace.get(place) ?? byPlace.set(place, newNode(place)).get(place));
+      node.children = [...byPlace.values()].sort((a, b) => b.amount - a.amount || a.place - b.place);
     }
     return node.children;
   }
 
-  // The children that reach `least` bytes, and one node for all the others.
-  visibleChildren(node, least) {
+  // `perPx` is the amount that one pixel stands for.
+  visibleChildren(node, minPx, perPx) {
     const children = this.children(node);
-    const cut = children.findIndex((child) => child.size < least);
-    if (cut < 0) return children;
-    const rest = { ...newNode(REST), children: children.slice(cut), skipped: cut };
-    for (const child of rest.children) {
-      rest.size += child.size;
-      rest.count += child.count;
+    const visible = children.filter((child) => child.amount >= minPx * perPx);
+    let restPx = sum(children.slice(visible.length).map((child) => child.amount)) / perPx;
+    for (let first = visible.length, end = first, px = 0; end < children.length; ) {
+      px += children[end++].amount / perPx;
+      const isFull = px >= this.widthPx / BATCHES_ACROSS || (end - first >= BATCH_MEMBERS && px > 2 * MIN_LABEL_PX);
+      if ((isFull && restPx - px > MIN_LABEL_PX) || end === children.length) {
+        visible.push(batchOf(children, first, end));
+        [first, px, restPx] = [end, 0, restPx - px];
+      }
     }
-    return [...children.slice(0, cut), rest];
+    return visible;
   }
 
-  layOut(minPx) {
+  layOut(path, minPx) {
     const boxes = [{ node: this.root, left: 0, width: 1, depth: 0, below: [] }];
     const add = (node, left, width, above) => {
       const box = { node, left, width, above, depth: above.depth + 1, below: [] };
       above.below.push(box);
       boxes.push(box);
     };
-    for (const { frame, skipped } of this.path) {
-      const above = boxes.at(-1);
-      const children = this.children(above.node);
-      const node =
-        frame === REST
-          ? this.visibleChildren(above.node, children[skipped - 1]?.size ?? Infinity).find((each) => each.frame === REST)
-          : children.find((child) => child.frame === frame);
-      if (!node) break;
-      add(node, 0, 1, above);
+    for (const step of path) {
+      const children = this.children(boxes.at(-1).node);
+      const node = step.includes("-") ? batchOf(children, ...step.split("-").map(Number)) : children.find((child) => child.step === step);
+      if (!node?.amount) break;
+      add(node, 0, 1, boxes.at(-1));
     }
     const zoomed = boxes.at(-1);
-    const least = (zoomed.node.size * minPx) / this.node.clientWidth;
     for (let index = boxes.length - 1; index < boxes.length; index++) {
-      if (boxes.length > MAX_BOXES) return this.layOut(2 * minPx);
+      if (boxes.length > MAX_BOXES && minPx < this.widthPx) return this.layOut(path, 2 * minPx);
       const box = boxes[index];
-      if (box.node.frame === REST && box !== zoomed) continue;
+      if (box.node.isBatch && box !== zoomed) continue;
       let left = box.left;
-      for (const child of this.visibleChildren(box.node, least)) {
-        add(child, left, child.size / zoomed.node.size, box);
-        left += child.size / zoomed.node.size;
+      for (const child of this.visibleChildren(box.node, minPx, zoomed.node.amount / this.widthPx)) {
+        add(child, left, child.amount / zoomed.node.amount, box);
+        left += child.amount / zoomed.node.amount;
       }
     }
     return { boxes, zoomed };
   }
 
-  place({ frame, children }) {
-    if (frame === undefined) return { name: "all", fullName: "all", owner: "runtime" };
-    if (frame !== REST) return this.profile.places[frame];
+  placeOf({ place, isBatch, children }) {
+    if (place !== undefined) return this.profile.places[place];
+    if (!isBatch) return { name: "all", fullName: "all", owner: "runtime" };
     const name = `${formatCount(children.length)} smaller`;
     return { name, fullName: `${name}: zoom in to see them`, owner: "pruned" };
   }
 
-  isMatch(node) {
-    return node.frame === REST ? node.children.some((child) => this.isMatch(child)) : this.found?.places[node.frame];
-  }
-
-  draw() {
-    const { boxes, zoomed } = this.layOut(MIN_BOX_PX);
+  draw(path, found) {
+    this.widthPx = Math.max(this.node.clientWidth, 100);
+    const { boxes, zoomed } = this.layOut(path, MIN_BOX_PX);
     this.boxes = boxes;
-    const widthPx = this.node.clientWidth;
+    const hasMatchBelow = found && this.tree.matchFinder(found);
+    const isOrHoldsMatch = (node) => found.places[node.place] || hasMatchBelow(node.members);
+    const isMarked = (box) => found && (box.node.isBatch ? !box.below.length && box.node.children.some(isOrHoldsMatch) : found.places[box.node.place]);
     const sheet = element("div", { role: "group", style: `height:${(boxes.at(-1).depth + 1) * ROW_PX}px` });
     for (const [index, box] of boxes.entries()) {
-      const { name, where, owner } = this.place(box.node);
+      const { name, where, owner } = this.placeOf(box.node);
       const attributes = {
         id: `box-${index}`,
         role: "treeitem",
         "data-index": index,
         "aria-level": box.depth + 1,
-        class: `${owner}${this.isMatch(box.node) ? " match" : ""}${box.depth < zoomed.depth ? " above" : ""}`,
+        class: `${owner}${isMarked(box) ? " match" : ""}${box.depth < zoomed.depth ? " above" : ""}`,
         style: `left:${100 * box.left}%;width:${100 * box.width}%;top:${box.depth * ROW_PX}px`,
       };
-      const label = [name, where, formatAmount(box.node.size)].filter(Boolean).join("  ");
-      box.element = element("div", attributes, box.width * widthPx > 28 ? label : "");
+      const label = [name, where, this.shown.format(box.node.amount)].filter(Boolean).join("  ");
+      box.element = element("div", attributes, box.width * this.widthPx > MIN_LABEL_PX ? label : "");
       sheet.append(box.element);
     }
     this.node.replaceChildren(sheet);
@@ -163,9 +128,9 @@ class Flame {
   }
 
   zoom(box) {
-    this.path = [];
-    for (; box.above; box = box.above) this.path.unshift({ frame: box.node.frame, skipped: box.node.skipped });
-    this.draw();
+    const path = [];
+    for (; box.above; box = box.above) path.unshift(box.node.step);
+    this.onZoom(path);
   }
 
   select(box) {
@@ -174,11 +139,14 @@ class Flame {
     box.element.setAttribute("aria-selected", true);
     this.node.setAttribute("aria-activedescendant", box.element.id);
     this.describe(box);
+    this.spellOut(this.profile.places[box.node.place]);
   }
 
   describe({ node }) {
-    const { fullName, fullWhere, source } = this.place(node);
-    const amounts = [formatAmount(node.size), formatShare(node.size, this.root.size), node.count && plural(node.count, "block")];
+    const { fullName, fullWhere, source } = this.placeOf(node);
+    const { figure, format, whole } = this.shown;
+    const other = figure.isCount ? formatBytes(node.other) : plural(node.other, figure.counted);
+    const amounts = [format(node.amount), formatShare(node.amount, whole), node.other && other];
     byId("detail").replaceChildren(
       element("b", {}, amounts.filter(Boolean).join(", ")),
       `   ${fullName}\n`,
@@ -187,12 +155,20 @@ class Flame {
     );
   }
 
+  // Under the graph, where a name of any length has room.
+  spellOut(place) {
+    byId("spelled").hidden = !place;
+    byId("full-name").textContent = place?.fullName;
+    byId("full-where").textContent = place?.fullWhere;
+  }
+
   press(event) {
     const box = this.selected;
     const row = this.boxes.filter((other) => other.depth === box.depth);
     const at = row.indexOf(box);
     const moves = { ArrowUp: box.above, ArrowDown: box.below[0], ArrowLeft: row[at - 1], ArrowRight: row[at + 1] };
     const zooms = { Enter: box, " ": box, Escape: this.boxes[0] };
+    if (event.altKey) return; // the browser's Back and Forward
     if (event.key in zooms) this.zoom(zooms[event.key]);
     else if (event.key in moves) this.select(moves[event.key] ?? box);
     else return;

@@ -1,4 +1,4 @@
-// Connects the controls to the timeline, the flame graph and the table.
+// Connects the controls to the timeline, the flame graph and the table. All that is shown follows from `choices`.
 
 const root = document.documentElement;
 const darkness = matchMedia("(prefers-color-scheme: dark)");
@@ -7,92 +7,100 @@ byId("theme").onclick = () => root.classList.toggle("dark");
 byId("loading").textContent = "Loading…";
 
 const profile = await loadProfile(byId("data").textContent);
-const state = { view: null, number: 0, live: null, allocated: null, found: null };
-const timeline = new Timeline((number) => number !== state.number && showSnapshot(number));
-const flame = new Flame(profile);
-const table = new Table(profile, (text) => {
-  byId("search").value = text;
-  showSearch();
+const address = new Address(() => show(address.read()));
+const timeline = new Timeline(chooseSnapshots);
+const flame = new Flame(profile, (path) => choose({ zoom: path.join(".") }));
+const table = new Table(profile, (place) => {
+  choose({ search: exactSearch(place), zoom: "" });
+  flame.spellOut(place);
   byId("search").focus();
 });
+let [choices, meaning, shown, found] = [];
 
-const showsLive = () => byId("measure").value === "live";
-const shownHeap = () => (showsLive() ? state.live : state.allocated);
+// Changes of one `gesture` are one step in the history.
+function choose(changes, gesture = null) {
+  show({ ...choices, ...changes });
+  address.write(choices, gesture);
+}
 
-function showProcess() {
-  const view = (state.view = profile.views[byId("process").value]);
+function chooseSnapshots(number, from = null, gesture = null) {
+  const figure = profile.firstFigure === "live" ? "" : "live";
+  choose({ at: `${number}`, from: `${from ?? ""}`, figure, ...(meaning.figure !== LIVE && { zoom: "" }) }, gesture);
+}
+
+// Redraws only the parts whose choices have changed.
+function show(next) {
+  const earlier = choices;
+  const changed = (...names) => !earlier || names.some((name) => (earlier[name] ?? "") !== (next[name] ?? ""));
+  choices = next;
+  meaning = interpret(profile, choices);
+  const hasNewAmounts = changed("process", "thread", "figure", "at", "from", "change");
+  if (changed("process")) showProcess(meaning.view);
+  if (hasNewAmounts) shown = amountsFor(profile, meaning);
+  if (changed("search")) found = search(profile, choices.search ?? "");
+  if (changed("process", "thread", "time")) drawTimeline();
+  if (hasNewAmounts || changed("direction")) flame.show(shown, choices.direction);
+  if (hasNewAmounts || changed("search")) table.show(shown, found);
+  showControls();
+  drawSelection();
+}
+
+function showProcess(view) {
   const [headline, ...lines] = view.summary.split("\n");
   byId("headline").textContent = headline;
   byId("summary").textContent = lines.join("\n");
-  const units = Object.keys(view.times);
-  byId("time-unit").replaceChildren(...units.map((unit) => new Option(`Over ${profile.timeNames[unit]}`, unit)));
-  state.allocated = heapOf(profile, [view.allocated]);
-  byId("measure").hidden = !state.allocated.size;
-  if (!state.allocated.size) byId("measure").value = "live";
-  flame.path = [];
-  timeline.draw(view, units[0]);
-  showSnapshot(view.start);
+  byId("time").replaceChildren(...Object.keys(view.times).map((unit) => new Option(`Over ${profile.timeNames[unit]}`, unit)));
+  byId("figure").replaceChildren(...[LIVE, ...view.figures].map((figure) => new Option(figure.name, figure.id)));
+  byId("figure").hidden = !view.figures.length;
 }
 
-function describeSnapshot() {
-  const { view, number } = state;
-  const names = [number === view.peak && "the peak", number === view.snapshots.length - 1 && "the end", view.snapshots[number].label];
-  const time = view.times.ms ? ` at ${formatAmount(view.times.ms[number], "ms")}` : "";
-  return [`Snapshot ${number}`, ...names.filter(Boolean)].join(", ") + `: ${formatAmount(view.snapshots[number].heap)} live${time}`;
+function showControls() {
+  const { view, figure, unit, threadName, showsShrinkage } = meaning;
+  const direction = choices.direction === "up" ? "up" : "";
+  const values = { process: view.id, figure: figure.id, time: unit, thread: threadName, direction, search: choices.search ?? "" };
+  for (const [id, value] of Object.entries({ ...values, change: showsShrinkage ? "shrank" : "" })) {
+    if (byId(id).value !== value) byId(id).value = value;
+  }
+  byId("change").hidden = !shown.before;
+  byId("direction").options[0].text = `${figure.outermost ?? "Callers"} first`;
+  byId("holder-key").hidden = !figure.outermost;
+  byId("showing").textContent = shown.heading;
+  byId("matches").textContent = found ? describeMatches(shown, found) : "";
 }
 
-function showSnapshot(number) {
-  state.number = number;
-  state.live = liveHeap(profile, state.view, number);
-  timeline.point(number, describeSnapshot());
-  showFlame();
-  table.show(state.live, state.allocated, state.found);
+function drawTimeline() {
+  timeline.draw(meaning.view, meaning.unit, bandsFor(profile, meaning), Boolean(profile.focus || meaning.threads));
 }
 
-function showFlame() {
-  const whole = `${formatAmount(state.allocated.size)} allocated over the whole run, not live at once`;
-  byId("showing").textContent = showsLive() ? describeSnapshot() : whole;
-  flame.show(shownHeap(), byId("direction").value);
-  showMatches();
+function drawSelection() {
+  const { view, number, from, figure } = meaning;
+  timeline.point(number, from, `Snapshot ${snapshotName(view, number)}`);
+  byId("timeline").classList.toggle("unused", figure !== LIVE);
+  flame.draw((choices.zoom ?? "").split(".").filter(Boolean), found);
 }
 
-function showMatches() {
-  const [heap, { found }] = [shownHeap(), state];
-  const size = found && heap.stacks.reduce((sum, stack) => sum + (found.stacks[stack] ? heap.sizes[stack] : 0), 0);
-  byId("matches").textContent = !found ? "" : size ? `${formatAmount(size)} (${formatShare(size, heap.size)}) found` : "Nothing found";
-}
-
-function showSearch() {
-  flame.found = state.found = search(profile, byId("search").value);
-  flame.draw();
-  showMatches();
-  table.show(state.live, state.allocated, state.found);
-}
-
-function showTimeline() {
-  timeline.draw(state.view, byId("time-unit").value);
-  timeline.point(state.number, describeSnapshot());
-}
-
-byId("process").append(...profile.views.map((view, index) => new Option(view.name, index, false, index === profile.first)));
+byId("process").append(...profile.views.map((view) => new Option(view.name, view.id)));
 if (profile.unlisted) {
   byId("process").append(element("option", { disabled: "" }, `${formatCount(profile.unlisted)} smaller: see heapsnap html --process`));
 }
 byId("process").hidden = profile.views.length === 1;
+byId("thread").append(...threadChoices(profile).map(({ label, name }) => new Option(label, name)));
+byId("thread").hidden = !profile.pairCount;
 if (profile.threshold) {
   byId("pruning").textContent =
-    `To keep this page small, branches that never held more than ${+(100 * profile.threshold).toPrecision(1)}% of the peak ` +
+    `To keep this page small, branches that never held more than ${+(100 * profile.threshold).toPrecision(1)}% of a total ` +
     "are shown as [pruned], followed by the line that takes their blame. Totals are exact.";
 }
-byId("process").onchange = showProcess;
-byId("time-unit").onchange = showTimeline;
-byId("measure").onchange = byId("direction").onchange = showFlame;
-byId("search").oninput = showSearch;
-byId("to-peak").onclick = () => showSnapshot(state.view.start);
-byId("to-end").onclick = () => showSnapshot(timeline.pickable.at(-1));
+
+// Each picker, with the choices that lose their meaning when it changes.
+const PICKERS = { process: { at: "", from: "", zoom: "" }, figure: { zoom: "" }, direction: { zoom: "" }, change: { zoom: "" }, thread: {}, time: {} };
+for (const [id, dropped] of Object.entries(PICKERS)) byId(id).onchange = () => choose({ [id]: byId(id).value, ...dropped });
+byId("search").oninput = () => choose({ search: byId("search").value }, "typing");
+byId("to-peak").onclick = () => chooseSnapshots(meaning.view.start);
+byId("to-end").onclick = () => chooseSnapshots(timeline.pickable.at(-1));
 window.onresize = () => {
-  showTimeline();
-  flame.draw();
+  drawTimeline();
+  drawSelection();
 };
 document.onkeydown = (event) => {
   if (event.key === "/" && event.target !== byId("search")) {
@@ -103,4 +111,4 @@ document.onkeydown = (event) => {
 
 byId("loading").remove();
 document.querySelector("main").hidden = false;
-showProcess();
+show(address.read());

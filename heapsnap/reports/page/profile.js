@@ -23,47 +23,47 @@ async function loadProfile(base64) {
     return values;
   }
 
-  const lengths = profile.lengths.values();
-  function usage() {
-    const rows = lengths.next().value;
-    return { stacks: column(Uint32Array, rows), sizes: column(Float64Array, rows), counts: column(Float64Array, rows) };
-  }
-
-  const stackCount = lengths.next().value;
-  const [parents, frameIds, siteIds] = [0, 1, 2].map(() => column(Uint32Array, stackCount));
-  for (const view of profile.views) {
-    view.allocated = usage();
-    for (const snapshot of view.snapshots) snapshot.changes = usage();
-  }
+  const [parents, frameIds, siteIds] = [0, 1, 2].map(() => column(Uint32Array, profile.nodeCount));
+  const [pairNodes, pairThreads] = [0, 1].map(() => column(Uint32Array, profile.pairCount));
+  const usages = profile.rowCounts.map((count) => ({
+    rows: column(Uint32Array, count),
+    sizes: column(Float64Array, count),
+    counts: column(Float64Array, count),
+  }));
 
   // Frames and sites that read the same become one place.
   const places = [];
   const numbers = new Map();
   function placeNumbers(table) {
     const byOldId = [];
-    for (const [id, [name, where, fullName, fullWhere, source, owner]] of Object.entries(table)) {
-      const key = `${fullName}\n${fullWhere}`;
+    for (const [id, [name, where, fullName, fullWhere, bareName, source, owner]] of Object.entries(table)) {
+      const key = `${fullName || name}\n${fullWhere}`;
       if (!numbers.has(key)) {
         numbers.set(key, places.length);
-        places.push({ name, where, fullName, fullWhere, source, owner, searchText: key.toLowerCase() });
+        places.push({ name, where, fullName: fullName || name, fullWhere, bareName, source, owner });
       }
       byOldId[id] = numbers.get(key);
     }
     return byOldId;
   }
   const [frames, sites] = [placeNumbers(profile.frames), placeNumbers(profile.sites)];
-  return { ...profile, parents, places, frameOf: frameIds.map((id) => frames[id]), siteOf: siteIds.map((id) => sites[id]) };
+  const [frameOf, siteOf] = [frameIds.map((id) => frames[id]), siteIds.map((id) => sites[id])];
+  return { ...profile, parents, places, frameOf, siteOf, pairNodes, pairThreads, usages };
 }
 
-// The bytes and blocks of every stack, and the list of those that have any.
-function heapOf(profile, usages) {
-  const [sizes, counts] = [0, 1].map(() => new Float64Array(profile.parents.length));
-  for (const usage of usages) {
-    for (let row = 0; row < usage.stacks.length; row++) {
-      sizes[usage.stacks[row]] += usage.sizes[row];
-      counts[usage.stacks[row]] += usage.counts[row];
+// Calls `take` with the stack, bytes and blocks of each row. `threads` is a set of numbers, or null for all.
+function eachRow({ usages, nodeCount, pairNodes, pairThreads }, usage, threads, take) {
+  const { rows, sizes, counts } = usages[usage];
+  for (let at = 0; at < rows.length; at++) {
+    const pair = rows[at] - nodeCount;
+    if (!threads || threads.has(pair < 0 ? 0 : pairThreads[pair])) {
+      take(pair < 0 ? rows[at] : pairNodes[pair], sizes[at], counts[at]);
     }
   }
+}
+
+// The bytes and blocks of every stack, their totals, and the list of the stacks that have any.
+function newHeap(sizes, counts) {
   const heap = { sizes, counts, stacks: [], size: 0, count: 0 };
   for (let stack = 0; stack < sizes.length; stack++) {
     if (sizes[stack] > 0 || counts[stack] > 0) heap.stacks.push(stack);
@@ -73,20 +73,35 @@ function heapOf(profile, usages) {
   return heap;
 }
 
-function liveHeap(profile, view, number) {
-  const earlier = view.snapshots.slice(0, number + 1).filter((snapshot) => snapshot.hasTree);
-  const since = earlier.findLastIndex((snapshot) => !snapshot.hasBase);
-  return heapOf(profile, view.snapshots[number].hasTree ? earlier.slice(since).map((each) => each.changes) : []);
+function heapOf(profile, usages, threads) {
+  const [sizes, counts] = [0, 1].map(() => new Float64Array(profile.nodeCount));
+  const take = (stack, size, count) => {
+    sizes[stack] += size;
+    counts[stack] += count;
+  };
+  for (const usage of usages) eachRow(profile, usage, threads, take);
+  return newHeap(sizes, counts);
 }
 
-// Which places contain the text, and which stacks pass through one of them.
-function search(profile, text) {
-  const lowered = text.trim().toLowerCase();
-  if (!lowered) return null;
-  const places = profile.places.map((place) => place.searchText.includes(lowered));
-  const stacks = new Uint8Array(profile.parents.length);
-  for (let stack = 1; stack < stacks.length; stack++) {
-    stacks[stack] = stacks[profile.parents[stack]] || places[profile.frameOf[stack]] || places[profile.siteOf[stack]];
-  }
-  return { places, stacks };
+function liveHeap(profile, view, number, threads) {
+  const earlier = view.snapshots.slice(0, number + 1).filter((snapshot) => snapshot.hasTree);
+  const since = earlier.findLastIndex((snapshot) => !snapshot.hasBase);
+  return heapOf(profile, view.snapshots[number].hasTree ? earlier.slice(since).map((each) => each.usage) : [], threads);
+}
+
+// What those threads have live in each snapshot.
+function liveSizes(profile, view, threads) {
+  let total = 0;
+  return view.snapshots.map(({ usage, hasBase }) => {
+    if (!hasBase) total = 0;
+    eachRow(profile, usage, threads, (stack, size) => (total += size));
+    return total;
+  });
+}
+
+// The stacks that have more in `after`, with how much more. `key` is "sizes" or "counts".
+function gainOf(after, before, key) {
+  const more = (column) =>
+    after[column].map((value, stack) => (after[key][stack] > before[key][stack] ? Math.max(value - before[column][stack], 0) : 0));
+  return newHeap(more("sizes"), more("counts"));
 }

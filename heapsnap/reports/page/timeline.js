@@ -1,41 +1,77 @@
-// The stacked timeline, which is also the slider that picks a snapshot.
+// The stacked timeline, which is also the slider that picks a snapshot, or two to compare.
+
+const MIN_DRAG_PX = 6;
+const OWN_SCALE_FACTOR = 2.5; // a footprint so far above the heap would flatten the bands
+
+const pickableIn = ({ snapshots, start }) => [...snapshots.keys()].filter((n) => snapshots[n].hasTree || !snapshots[n].heap || n === start);
+
+// The dashed line: the run's footprint if it was measured, and otherwise RSS. `at` gives its size at a snapshot.
+function residentLine({ footprint, snapshots, times, rssHasOwnScale }, unit, heapTop) {
+  if (!footprint.length || !times.ms) {
+    const points = [...snapshots.keys()].filter((n) => snapshots[n].rss).map((n) => ({ time: times[unit][n], size: snapshots[n].rss }));
+    return { label: "RSS", points, hasOwnScale: rssHasOwnScale, at: (n) => snapshots[n].rss };
+  }
+  function timeAt(ms) {
+    const next = times.ms.findIndex((other) => other > ms);
+    if (next <= 0) return times[unit].at(next);
+    const part = (ms - times.ms[next - 1]) / (times.ms[next] - times.ms[next - 1]);
+    return times[unit][next - 1] + part * (times[unit][next] - times[unit][next - 1]);
+  }
+  const points = footprint.map(({ ms, size }) => ({ time: timeAt(ms), size }));
+  const hasOwnScale = highest(points.map((point) => point.size)) > OWN_SCALE_FACTOR * heapTop;
+  return { label: "footprint", points, hasOwnScale, at: (n) => footprint.findLast(({ ms }) => ms <= times.ms[n])?.size };
+}
 
 class Timeline {
+  // `onPick` gets the snapshot, the earlier one to compare it with or null, and a name for the gesture.
   constructor(onPick) {
     this.svg = byId("timeline");
-    const pickAtPointer = (event) => {
-      if (event.buttons !== 1) return;
+    const pick = (anchor, number, gesture) => {
+      Object.assign(this, { anchor, moving: number });
+      onPick(Math.max(anchor, number), anchor === number ? null : Math.min(anchor, number), gesture);
+    };
+    const numberAt = (event) => {
       const x = event.clientX - this.svg.getBoundingClientRect().left;
       const distance = (number) => Math.abs(this.xs[number] - x);
-      onPick(this.pickable.reduce((best, number) => (distance(number) < distance(best) ? number : best)));
+      return this.pickable.reduce((best, number) => (distance(number) < distance(best) ? number : best));
     };
-    this.svg.onpointerdown = this.svg.onpointermove = pickAtPointer;
+    this.svg.onpointerdown = (event) => {
+      if (event.button) return;
+      this.press = { x: event.clientX, gesture: `drag ${event.timeStamp}` };
+      this.svg.setPointerCapture(event.pointerId);
+      pick(event.shiftKey ? this.anchor : numberAt(event), numberAt(event), this.press.gesture);
+    };
+    this.svg.onpointermove = (event) => {
+      if (!this.press || (this.anchor === this.moving && Math.abs(event.clientX - this.press.x) < MIN_DRAG_PX)) return;
+      if (numberAt(event) !== this.moving) pick(this.anchor, numberAt(event), this.press.gesture);
+    };
+    this.svg.onpointerup = this.svg.onpointercancel = () => (this.press = null);
     this.svg.onkeydown = (event) => {
-      const at = this.pickable.indexOf(this.number);
       const steps = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -10, PageUp: 10 };
-      const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-      if (!step) return;
+      const step = { ...steps, Home: -Infinity, End: Infinity, Escape: 0 }[event.key];
+      if (step === undefined || event.altKey) return;
       event.preventDefault();
-      onPick(this.pickable[Math.max(0, Math.min(at + step, this.pickable.length - 1))]);
+      const number = this.pickable[Math.max(0, Math.min(this.pickable.indexOf(this.moving) + step, this.pickable.length - 1))];
+      pick(event.shiftKey ? this.anchor : number, number, "keys");
     };
   }
 
-  draw(view, unit) {
-    this.view = view;
-    const { snapshots, bands } = view;
-    const numbers = [...snapshots.keys()];
-    this.pickable = numbers.filter((n) => snapshots[n].hasTree || !snapshots[n].heap || n === view.start);
+  // `isPart` says that the bands are only some of the heap.
+  draw(view, unit, bands, isPart) {
+    Object.assign(this, { view, bands, pickable: pickableIn(view) });
+    const numbers = [...view.snapshots.keys()];
     const { width, height } = this.svg.getBoundingClientRect();
-    const [left, right, top, bottom] = [66, width - 24, 8, height - 22];
+    const [left, right, top, bottom] = [66, width - 24, 22, height - 22]; // the peak's label has the top to itself
     const times = view.times[unit];
     const [start, span] = [times[0], times.at(-1) - times[0] || 1];
     const x = (time) => left + ((time - start) / span) * (right - left);
     const xs = (this.xs = times.map(x));
 
-    const highest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
-    const totals = numbers.map((n) => bands.reduce((sum, band) => sum + band.sizes_bytes[n], 0));
-    const rssTop = highest(snapshots.map((snapshot) => snapshot.rss));
-    const ceiling = 1.15 * highest([...totals, view.rssHasOwnScale ? 0 : rssTop, 8]);
+    const totals = numbers.map((n) => sum(bands.map((band) => band.sizes_bytes[n])));
+    const line = (this.line = residentLine(view, unit, highest(totals)));
+    line.hasOwnScale ||= isPart;
+    const lineTop = highest(line.points.map((point) => point.size));
+    const ceiling = 1.05 * highest([...totals, line.hasOwnScale ? 0 : lineTop, 8]);
     const y = (size, scale = ceiling) => bottom - (size / scale) * (bottom - top);
 
     const shapes = [];
@@ -54,40 +90,45 @@ class Timeline {
       shapes.push(shape("polygon", { points, fill: band.colour }, shape("title", {}, band.label)));
       floor = roof;
     }
-    const rssScale = view.rssHasOwnScale ? 1.02 * rssTop : ceiling;
-    const rssPoints = numbers.filter((n) => snapshots[n].rss).map((n) => `${xs[n]},${y(snapshots[n].rss, rssScale)}`);
-    shapes.push(shape("polyline", { class: "rss", points: rssPoints.join(" ") }));
+    const points = line.points.map(({ time, size }) => `${x(time)},${y(size, line.hasOwnScale ? 1.02 * lineTop : ceiling)}`);
+    shapes.push(shape("polyline", { class: "resident", points: points.join(" ") }));
 
-    const mark = (n, height, text) => {
+    const mark = (n, height, text, attributes = {}) => {
       const onLeft = xs[n] > (left + right) / 2;
       const place = { x: xs[n] + (onLeft ? -7 : 7), y: height, "text-anchor": onLeft ? "end" : "start" };
-      return shape("text", { class: "mark", ...place }, text);
+      return shape("text", { class: "mark", ...place, ...attributes }, text);
     };
-    const named = numbers.filter((n) => snapshots[n].label);
+    const named = numbers.filter((n) => view.snapshots[n].label);
     for (const [order, n] of named.entries()) {
       shapes.push(shape("line", { class: "named", x1: xs[n], x2: xs[n], y1: top, y2: bottom }));
-      if (named.length <= 12) shapes.push(mark(n, bottom - 6 - 15 * (order % 4), snapshots[n].label));
+      if (named.length <= 12) shapes.push(mark(n, bottom - 6 - 15 * (order % 4), view.snapshots[n].label));
     }
+    this.range = shape("rect", { class: "range", y: top, height: bottom - top });
     this.cursor = shape("line", { class: "cursor", y1: top, y2: bottom });
-    shapes.push(this.cursor);
-    if (totals[view.peak]) {
-      shapes.push(shape("circle", { class: "mark", cx: xs[view.peak], cy: y(totals[view.peak]), r: 4 }));
-      shapes.push(mark(view.peak, y(totals[view.peak]) - 7, `peak ${formatAmount(totals[view.peak])}`));
+    shapes.push(this.range, this.cursor);
+    const { peak } = view;
+    if (view.snapshots[peak].heap) {
+      const sizes = [isPart && formatBytes(totals[peak]), formatBytes(view.snapshots[peak].heap)].filter(Boolean);
+      shapes.push(shape("line", { class: "named", x1: xs[peak], x2: xs[peak], y1: 4, y2: y(totals[peak]) }));
+      shapes.push(shape("circle", { class: "mark", cx: xs[peak], cy: y(totals[peak]), r: 4 }));
+      shapes.push(mark(peak, 13, `peak ${sizes.join(" of ")}`, { id: "peak-label" }));
     }
     this.svg.replaceChildren(...shapes);
     byId("caveats").textContent = view.caveats.join(" ");
   }
 
-  point(number, description) {
-    this.number = number;
-    const { bands, snapshots, rssHasOwnScale } = this.view;
-    fill(this.cursor, { x1: this.xs[number], x2: this.xs[number] }, []);
-    const position = { "aria-valuemax": snapshots.length - 1, "aria-valuenow": number, "aria-valuetext": description };
-    fill(this.svg, position, []);
-    const entry = (swatch, label, size) => element("li", {}, element("i", swatch), label, element("b", {}, formatAmount(size)));
-    const entries = bands.map((band) => entry({ style: `background:${band.colour}` }, band.label, band.sizes_bytes[number]));
-    if (snapshots[number].rss) {
-      entries.push(entry({ class: "rss" }, rssHasOwnScale ? "RSS, on a scale of its own" : "RSS", snapshots[number].rss));
+  point(number, from, description) {
+    const ends = [from ?? number, number];
+    if (`${ends}` !== `${[this.moving, this.anchor]}`) [this.anchor, this.moving] = ends; // unless picked leftwards
+    fill(this.cursor, { x1: this.xs[number], x2: this.xs[number] });
+    fill(this.range, { x: this.xs[ends[0]], width: Math.max(this.xs[number] - this.xs[ends[0]], 0) });
+    fill(this.svg, { "aria-valuemax": this.xs.length - 1, "aria-valuenow": number, "aria-valuetext": description });
+    const entry = (swatch, label, size) => element("li", {}, element("i", swatch), label, element("b", {}, formatBytes(size)));
+    const entries = this.bands.map((band) => entry({ style: `background:${band.colour}` }, band.label, band.sizes_bytes[number]));
+    const { label, hasOwnScale, points, at } = this.line;
+    if (points.length) {
+      const text = hasOwnScale ? `${label}, on a scale of its own` : label;
+      entries.push(at(number) ? entry({ class: "resident" }, text, at(number)) : element("li", {}, element("i", { class: "resident" }), text));
     }
     byId("legend").replaceChildren(...entries);
   }
