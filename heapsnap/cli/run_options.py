@@ -90,6 +90,13 @@ def recording_options(command: _Command) -> _Command:
         ),
         _setting("--ignore-fn", "ignore_fns", "Leave this function's own blocks out.", metavar="NAME", multiple=True),
         _setting("--no-source", "no_source", "Leave all source text and arguments out of the profile.", is_flag=True),
+        _setting(
+            "--allocator",
+            "allocators",
+            "Count an allocator's blocks, given its functions: 'get(pool, size) put(pool, block) reset(pool)'.",
+            metavar="FUNCTIONS",
+            multiple=True,
+        ),
         _setting("--trace-children", "trace_children", "Record the processes that the program starts."),
         _setting(
             "--trace-children-skip",

@@ -20,7 +20,15 @@ class Asker(NamedTuple):
 
 # None is no answer. These are loaded as the program starts, so each imports what it needs late.
 Answer = Callable[[Asker, bytes], bytes | None]
-ANSWERS: Mapping[int, Answer] = {}
+
+
+def _plan_patches(asker: Asker, question: bytes) -> bytes | None:
+    from heapsnap.allocators.answers import answer
+
+    return answer(question, asker.pid, asker.run.settings.allocators)
+
+
+ANSWERS: Mapping[int, Answer] = {questions.Kind.PLAN: _plan_patches}
 
 
 class Answerer:

@@ -106,6 +106,8 @@ def _caveats(header: Header, known: Definitions, name: str, settings: Settings, 
         yield Caveat(CaveatKind.STOPPED_EARLY, name, header["stop_ns"] - origin_ns, cause)
     if header["lost_blocks"]:
         yield Caveat(CaveatKind.UNCOUNTED_BLOCKS, name, header["lost_blocks"])
+    if header["allocator_refusals"]:
+        yield Caveat(CaveatKind.UNPATCHED_ALLOCATOR, name, detail=os.fsdecode(header["allocator_refusals"]))
     if known.cuts_coarsely:
         yield Caveat(CaveatKind.COARSE_CUTS, name, settings.depth)
     flags = header["flags"]

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from heapsnap.allocators.query import core_query
 from heapsnap.errors import HeapsnapError
 from heapsnap_ext.collect import state_file
 
@@ -29,6 +30,7 @@ class Settings(NamedTuple):
     pages_as_heap: bool = False
     alloc_fns: tuple[str, ...] = ()
     ignore_fns: tuple[str, ...] = ()
+    allocators: tuple[str, ...] = ()
     trace_children: bool = True
     skip_children: tuple[str, ...] = ()
     no_source: bool = False
@@ -41,6 +43,11 @@ class Settings(NamedTuple):
             raise HeapsnapError("--stacks=yes measures at every allocation, so it cannot be used with --sample.")
         if self.alignment_bytes & (self.alignment_bytes - 1):
             raise HeapsnapError(f"--alignment must be a power of two, which {self.alignment_bytes} is not.")
+        if self.allocators and (self.sample_bytes or self.pages_as_heap):
+            other = "--sample" if self.sample_bytes else "--pages-as-heap=yes"
+            raise HeapsnapError(f"--allocator counts every block, so it cannot be used with {other}; leave one out.")
+        if self.allocators and len(core_query(self.allocators)) > state_file.MOST_QUERY_BYTES:
+            raise HeapsnapError("--allocator was given too many functions; name only those that the program calls.")
         if len(self._skip_patterns()) > state_file.MOST_SKIP_BYTES:
             raise HeapsnapError(f"The patterns of --trace-children-skip exceed {state_file.MOST_SKIP_BYTES} bytes.")
 
@@ -65,6 +72,7 @@ class Settings(NamedTuple):
             beside_tracemalloc=self.tracer == "tracemalloc",
             cycles_are_synchronised=_cycles_are_synchronised(),
             skip_patterns=self._skip_patterns(),
+            allocator_query=core_query(self.allocators) if self.heap and not self.pages_as_heap else b"",
         )
 
     def _skip_patterns(self) -> bytes:

@@ -41,6 +41,10 @@ class CaveatKind(Enum):
         "{subject} has its own malloc built in, so its blocks are not seen; "
         "--pages-as-heap=yes counts the pages it maps.",
     )
+    UNPATCHED_ALLOCATOR = (
+        Hides.NOTHING,
+        "{subject} has an allocator whose blocks cannot be seen, so its memory counts as unseen: {detail}.",
+    )
     CUT_SHORT = Hides.ALL, "The file was cut short after snapshot {count}; the real peak and end may be later."
 
     # Processes that are missing.

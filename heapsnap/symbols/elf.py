@@ -88,23 +88,23 @@ class Elf:
         names = self._contents_at(first.link if names_index == SHN_XINDEX else names_index)
         self.sections = {c_string(names, s.name_offset): s for s in self._sections if s.kind != SHT_NOBITS}
 
-    def _read(self, offset: int, size_bytes: int) -> bytes:
+    def read(self, offset: int, size_bytes: int) -> bytes:
         if offset + size_bytes > self.size_bytes or len(data := self._read_at(size_bytes, offset)) != size_bytes:
             raise DamagedError
         return data
 
     def _table(self, layout: str, offset: int, count: int) -> list[tuple[Any, ...]]:
-        return list(struct.iter_unpack(layout, self._read(offset, count * struct.calcsize(layout))))
+        return list(struct.iter_unpack(layout, self.read(offset, count * struct.calcsize(layout))))
 
     def _contents_at(self, index: int) -> bytes:
         if index >= len(self._sections):
             raise DamagedError
-        return self._read(self._sections[index].offset, self._sections[index].size_bytes)
+        return self.read(self._sections[index].offset, self._sections[index].size_bytes)
 
     def contents(self, name: bytes) -> bytes:
         """A section's bytes; none if there is no such section."""
         section = self.sections.get(name)
-        return self._read(section.offset, section.size_bytes) if section else b""
+        return self.read(section.offset, section.size_bytes) if section else b""
 
     def dwarf(self, name: str) -> bytes:
         """The unpacked contents of .debug_NAME."""
@@ -131,7 +131,7 @@ class Elf:
             (offset, size, alignment) for kind, offset, _, size, alignment in self._segments if kind == PT_NOTE
         ]
         for offset, size, alignment in areas:
-            notes, position, mask = self._read(offset, size), 0, 7 if alignment == 8 else 3
+            notes, position, mask = self.read(offset, size), 0, 7 if alignment == 8 else 3
             while position + 12 <= size:
                 name_size, value_size, kind = struct.unpack_from("=III", notes, position)
                 value_at = (position + 12 + name_size + mask) & ~mask

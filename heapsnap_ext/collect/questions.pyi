@@ -8,6 +8,7 @@ class Kind(IntEnum):
     """The values of hs_question."""
 
     IGNORE_FN = ...
+    PLAN = ...
 
 class SharedPage:
     """The run's configuration file, mapped."""

@@ -14,6 +14,7 @@ cdef extern from "state/layout.h":
     const uint64_t HS_REFUSED
     cpdef enum Kind "hs_question":
         IGNORE_FN "HS_ASK_IGNORE_FN"
+        PLAN "HS_ASK_PLAN"
     struct hs_shared:
         uint32_t pulse, bell
 

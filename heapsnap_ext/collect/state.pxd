@@ -10,6 +10,7 @@ cdef extern from "state/ledger.h" nogil:
 
     enum:
         HS_STACK_BITS, HS_RING_EVENTS, HS_KEPT_FAILURES, HS_SKIP_BYTES
+        HS_QUERY_BYTES, HS_REFUSAL_BYTES, HS_NAMED_ALLOCATOR
         HS_FRAME_HIDDEN, HS_FRAME_CUT, HS_FRAME_UNKNOWN, HS_FRAME_IMPORT, HS_FRAME_INTERPRETER, HS_FIRST_FRAME
         HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK
         HS_DEFINE_STACK, HS_DEFINE_FRAME, HS_DEFINE_MODULE, HS_DEFINE_FUNCTION, HS_DEFINE_LABEL, HS_DEFINE_COMMAND
@@ -28,6 +29,7 @@ cdef extern from "state/ledger.h" nogil:
         int32_t supervisor_pid, root_pid
         bint by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc
         bint cycles_are_synchronised
+        char allocator_query[HS_QUERY_BYTES]
         char skip_patterns[HS_SKIP_BYTES]
 
     struct hs_stack_record:
@@ -101,6 +103,7 @@ cdef extern from "state/ledger.h" nogil:
         uint32_t number, kind, size_bytes, room_bytes
 
     struct hs_header:
+        char allocator_refusals[HS_REFUSAL_BYTES]
         uint64_t magic, ring_stride_bytes, definition_words, lost_blocks, failure_count, batch_sequence
         uint64_t wanted_file_bytes, granted_file_bytes
         hs_message question, answer

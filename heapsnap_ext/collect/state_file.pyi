@@ -5,6 +5,8 @@ CONFIG_FILE: str
 MAGIC: int
 MOST_STACKS: int
 MOST_SKIP_BYTES: int
+MOST_QUERY_BYTES: int
+NAMED_ALLOCATOR: int
 # The enumerations of core/state/layout.h.
 EXITED: int
 EXECED: int
@@ -33,6 +35,7 @@ class Header(TypedDict):
     exit_status: int
     stop_reason: int
     lost_blocks: int
+    allocator_refusals: bytes
     start_ns: int
     stop_ns: int
     end_ns: int
@@ -52,7 +55,7 @@ class StateCopy(NamedTuple):
 
 class DamagedStateError(Exception): ...
 
-def encode_config(*, skip_patterns: bytes, **fields: int) -> bytes:
+def encode_config(*, skip_patterns: bytes, allocator_query: bytes, **fields: int) -> bytes:
     """The bytes of an hs_config. Every field is required."""
 
 def read_header(file: int) -> Header | None:

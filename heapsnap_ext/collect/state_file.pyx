@@ -31,6 +31,7 @@ CONFIG_FILE = hs.HS_CONFIG_FILE.decode()
 MAGIC = hs.HS_MAGIC
 MOST_STACKS = (1 << hs.HS_STACK_BITS) // 8 * 7  # the rest is for stacks that are cut shorter
 MOST_SKIP_BYTES = hs.HS_SKIP_BYTES - 1
+MOST_QUERY_BYTES, NAMED_ALLOCATOR = hs.HS_QUERY_BYTES - 2, hs.HS_NAMED_ALLOCATOR
 EXITED, EXECED = hs.HS_EXITED, hs.HS_EXECED
 STOP_NO_ROOM, STOP_STUCK = hs.HS_STOP_NO_ROOM, hs.HS_STOP_STUCK
 COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_COUNT_IT, hs.HS_ASK_ABOUT_CALLER, hs.HS_IGNORE_IT
@@ -50,7 +51,7 @@ class DamagedStateError(Exception):
 def encode_config(
     *, sample_bytes, depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes, supervisor_pid, root_pid,
     by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc,
-    cycles_are_synchronised, bytes skip_patterns,
+    cycles_are_synchronised, bytes skip_patterns, bytes allocator_query,
 ):
     cdef hs.hs_config config
     memset(&config, 0, sizeof(config))
@@ -62,6 +63,7 @@ def encode_config(
     config.native, config.trace_children, config.asks_verdicts = native, trace_children, asks_verdicts
     config.beside_tracemalloc, config.cycles_are_synchronised = beside_tracemalloc, cycles_are_synchronised
     memcpy(config.skip_patterns, <char *>skip_patterns, min(len(skip_patterns), MOST_SKIP_BYTES))
+    memcpy(config.allocator_query, <char *>allocator_query, min(len(allocator_query), MOST_QUERY_BYTES))
     return (<char *>&config)[: sizeof(config)]
 
 
@@ -79,6 +81,7 @@ cdef dict describe(const hs.hs_header *header):
         "exit_status": header.exit_status,
         "stop_reason": header.stop_reason,
         "lost_blocks": header.lost_blocks,
+        "allocator_refusals": header.allocator_refusals[: hs.HS_REFUSAL_BYTES].partition(b"\0")[0],
         "start_ns": header.ledger.start_ns,
         "stop_ns": header.stop_ns,
         "end_ns": header.end_ns,

@@ -25,7 +25,7 @@ def record(folder, *arguments, library=None, **options):
 
 
 def core_sources(*folders):
-    shared = ("base", "state", "stacks", "heap", "cpython")
+    shared = ("base", "state", "stacks", "heap", "cpython", "allocators")
     return [
         CORE / "hosts/start.c",
         *(path for name in (*shared, *folders) for path in sorted((CORE / name).rglob("*.c"))),

@@ -36,13 +36,19 @@ struct search {
     struct loaded_module *module;
 };
 
+struct loaded_module loader_describe(const struct dl_phdr_info *info) {
+    struct loaded_module module = {.bias = info->dlpi_addr,
+                                   .name = info->dlpi_name,
+                                   .segments = info->dlpi_phdr,
+                                   .segment_count = info->dlpi_phnum};
+    measure(&module, 0);
+    return module;
+}
+
 static int try_module(struct dl_phdr_info *info, size_t info_bytes, void *argument) {
     struct search *search = argument;
-    *search->module = (struct loaded_module){.bias = info->dlpi_addr,
-                                             .name = info->dlpi_name,
-                                             .segments = info->dlpi_phdr,
-                                             .segment_count = info->dlpi_phnum};
-    return measure(search->module, search->address);
+    *search->module = loader_describe(info);
+    return search->module->span.end && span_holds(search->module->span, search->address);
 }
 
 bool loader_find(uintptr_t address, struct loaded_module *module) {
@@ -76,4 +82,22 @@ const ElfW(Phdr) *loader_segment(const struct loaded_module *module, uint32_t ty
         if (module->segments[index].p_type == type)
             return &module->segments[index];
     return NULL;
+}
+
+struct build_id loader_build_id(const struct loaded_module *module) {
+    for (const ElfW(Phdr) *segment = module->segments; segment < module->segments + module->segment_count; segment++) {
+        const uint8_t *notes = (const uint8_t *)(module->bias + segment->p_vaddr);
+        size_t padding = segment->p_align == 8 ? 7 : 3;
+        if (segment->p_type != PT_NOTE || !span_holds(module->span, (uintptr_t)notes))
+            continue;
+        for (size_t offset = 0; offset + sizeof(ElfW(Nhdr)) < segment->p_memsz;) {
+            const ElfW(Nhdr) *note = (const void *)(notes + offset);
+            size_t body = (offset + sizeof *note + note->n_namesz + padding) & ~padding;
+            offset = (body + note->n_descsz + padding) & ~padding;
+            if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && body + note->n_descsz <= segment->p_memsz &&
+                !memcmp(note + 1, "GNU", 4))
+                return (struct build_id){notes + body, note->n_descsz};
+        }
+    }
+    return (struct build_id){0};
 }

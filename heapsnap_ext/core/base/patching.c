@@ -9,8 +9,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/loader.h"
-
 #define SYMBOL_INDEX(info) (sizeof(void *) == 8 ? (uint64_t)(info) >> 32 : (info) >> 8)
 
 enum { FILTER_SIZE = 2048 };
@@ -169,6 +167,21 @@ static struct span symbols_near(const struct module *module, const char *name) {
 
 static bool defines(const struct module *module, const ElfW(Sym) *symbol, const char *name) {
     return symbol->st_shndx != SHN_UNDEF && !strcmp(module->names + symbol->st_name, name);
+}
+
+bool patching_imports_any(const struct loaded_module *loaded, const char *const *names) {
+    struct dl_phdr_info info = {
+        .dlpi_addr = loaded->bias, .dlpi_phdr = loaded->segments, .dlpi_phnum = loaded->segment_count};
+    struct module module;
+    if (!read_module(&info, &module))
+        return false;
+    // Undefined symbols stand before those that GNU's table hashes.
+    const uint32_t *table = module.gnu_hash ? module.gnu_hash : module.sysv_hash;
+    for (const ElfW(Sym) *symbol = module.symbols; table && symbol < module.symbols + table[1]; symbol++)
+        for (const char *const *name = names; *name && symbol->st_shndx == SHN_UNDEF; name++)
+            if (**name == module.names[symbol->st_name] && !strcmp(*name, module.names + symbol->st_name))
+                return true;
+    return false;
 }
 
 static void redirect_definitions(struct job *job, const struct module *module) {

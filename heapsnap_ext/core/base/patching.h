@@ -1,7 +1,7 @@
 // Sends a running process's calls of named functions to hooks, and back.
 #pragma once
 
-#include "base/system.h"
+#include "base/loader.h"
 
 struct redirection {
     const char *name;
@@ -14,6 +14,9 @@ struct redirection {
 void *patching_find_original(const char *name);
 // The definition in the first module that has one, in any scope; or NULL. The same condition holds.
 void *patching_find_anywhere(const char *name);
+
+// Whether the module refers to one of these names, which end with NULL, without defining it.
+bool patching_imports_any(const struct loaded_module *module, const char *const *names);
 
 // Both may allocate. False if some page could not be written; what was written stays.
 bool patching_apply(const struct redirection *redirections, size_t count);

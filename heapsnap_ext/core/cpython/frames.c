@@ -3,6 +3,7 @@
 // Only the thread itself changes its frames, so this needs no GIL.
 #include "base/memory.h"
 #include "cpython/code.h"
+#include "cpython/lending.h"
 #include "cpython/thread_states.h"
 #include "cpython/tracemalloc/exclusion.h"
 #include "heap/capture.h"
@@ -206,6 +207,8 @@ uint32_t python_capture_stack(struct thread *thread, const struct caller *caller
     if (LIKELY(walker) && walker->stack && walker->levels[walker->level_count].frame == frame &&
         walker->generation == ACQUIRE(code_generation) &&
         !find_change(walker->levels, walker->level_count, python.layout.frame_previous))
-        return walker->stack;
-    return capture_afresh(thread, caller, thread_state, frame);
+        return lend_stack(thread, walker->stack, caller->pc);
+    if (UNLIKELY(!frame))
+        return borrow_stack(thread, caller) ?: capture_afresh(thread, caller, thread_state, frame);
+    return lend_stack(thread, capture_afresh(thread, caller, thread_state, frame), caller->pc);
 }

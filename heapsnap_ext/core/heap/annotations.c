@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "heap/capture.h"
 #include "heap/events.h"
 #include "heap/pools.h"
 
@@ -12,12 +11,6 @@ enum { MOST_LABEL_BYTES = 4096 };
 static void take_snapshot(const char *label) {
     label = label && *label ? label : "snapshot";
     events_take_named_snapshot(label, strnlen(label, MOST_LABEL_BYTES));
-}
-
-// Samples and pages already stand for the memory that pools are made of, and cannot be divided.
-static bool counts_pools(void) {
-    const struct hs_config *config = &session.config;
-    return config->heap && !config->sample_bytes && !config->pages_as_heap && !session.counts_only;
 }
 
 void annotations_apply(int request, const void *first, const void *second, size_t size_bytes,
@@ -31,9 +24,8 @@ void annotations_apply(int request, const void *first, const void *second, size_
         session_pause(1);
     } else if (request == HEAPSNAP_RESUME_ && LOAD(session.pauses) > 0) {
         session_pause(-1);
-    } else if (request == HEAPSNAP_POOL_ALLOC_ && counts_pools()) {
-        uint32_t stack = LOAD(session.pauses) > 0 ? HS_STACK_NONE : capture_stack(thread, caller);
-        pools_add(thread, (uintptr_t)first, (uintptr_t)second, size_bytes, stack);
+    } else if (request == HEAPSNAP_POOL_ALLOC_) {
+        pools_add(thread, (uintptr_t)first, (uintptr_t)first, (uintptr_t)second, size_bytes, caller);
     } else if (request == HEAPSNAP_POOL_FREE_) {
         pools_remove(thread, (uintptr_t)first, (uintptr_t)second);
     } else if (request == HEAPSNAP_POOL_CLEAR_) {

@@ -2,6 +2,7 @@
 #include "heap/pools.h"
 
 #include "base/memory.h"
+#include "heap/capture.h"
 #include "heap/events.h"
 
 enum { HINT_BITS = 12 };
@@ -13,7 +14,7 @@ struct piece {
     } links[MEMBERSHIPS];
     struct pool *pool;
     struct host *host; // NULL if it lies in none
-    uintptr_t address;
+    uint64_t key;
     uint64_t size_bytes : 64 - HS_STACK_BITS, stack : HS_STACK_BITS;
 };
 
@@ -41,7 +42,7 @@ static PER_SESSION struct table hints;
 #define HOSTLESS (1ULL << 63)
 
 static uint64_t pool_key(uintptr_t name) { return ~name | 1ULL << 63; }
-static uint64_t piece_key(uintptr_t pool, uintptr_t address) { return pool_key(pool * 0xd6e8feb86659fd93 ^ address); }
+static uint64_t piece_key(uintptr_t scope, uintptr_t address) { return pool_key(scope * 0xd6e8feb86659fd93 ^ address); }
 static uint64_t host_key(uintptr_t address) { return address >> malloc_granule_bits; }
 
 static void join(struct piece **list, struct piece *piece, enum membership membership) {
@@ -95,7 +96,7 @@ static void remove_piece(struct thread *thread, struct piece *piece) {
     leave(piece, IN_POOL);
     if (piece->host)
         leave(piece, IN_HOST);
-    discard(&pieces, piece_key(pool->name, piece->address), sizeof *piece);
+    discard(&pieces, piece->key, sizeof *piece);
     if (!pool->pieces)
         discard(&pools, pool_key(pool->name), sizeof *pool);
 }
@@ -124,10 +125,11 @@ static struct host *find_host(const struct pool *pool, uintptr_t address, uint64
     return is_counted && size_bytes <= host->block.size_bytes - host->taken_bytes ? host : NULL;
 }
 
-static void add_piece(struct thread *thread, uintptr_t name, uintptr_t address, uint64_t size_bytes, uint32_t stack) {
+static void add_piece(struct thread *thread, uint64_t key, uintptr_t name, uintptr_t address, uint64_t size_bytes,
+                      uint32_t stack) {
     struct pool *pool = (struct pool *)table_find(&pools, pool_key(name));
     pool = pool ? pool : enrol(&pools, pool_key(name), sizeof *pool);
-    struct piece *piece = pool ? enrol(&pieces, piece_key(name, address), sizeof *piece) : NULL;
+    struct piece *piece = pool ? enrol(&pieces, key, sizeof *piece) : NULL;
     if (!piece) {
         session_stop(HS_STOP_NO_ROOM);
         return;
@@ -135,26 +137,36 @@ static void add_piece(struct thread *thread, uintptr_t name, uintptr_t address, 
     if (!pool->pieces)
         *pool = (struct pool){.name = name, .serial = ++pool_count};
     struct host *host = find_host(pool, address, size_bytes);
-    *piece = (struct piece){.pool = pool, .host = host, .address = address, .size_bytes = size_bytes, .stack = stack};
+    *piece = (struct piece){.pool = pool, .host = host, .key = key, .size_bytes = size_bytes, .stack = stack};
     join(&pool->pieces, piece, IN_POOL);
     if (host)
         join(&host->pieces, piece, IN_HOST);
     count_piece(thread, piece, 1);
 }
 
-void pools_add(struct thread *thread, uintptr_t pool, uintptr_t address, uint64_t size_bytes, uint32_t stack) {
-    if (!address || size_bytes >> (64 - HS_STACK_BITS) || !lock_take(&lock))
+// Samples and pages already stand for the memory that pools are made of, and cannot be divided.
+static bool counts_pools(void) {
+    const struct hs_config *config = &session.config;
+    return config->heap && !config->sample_bytes && !config->pages_as_heap && !session.counts_only;
+}
+
+void pools_add(struct thread *thread, uintptr_t scope, uintptr_t pool, uintptr_t address, uint64_t size_bytes,
+               const struct caller *caller) {
+    if (!address || size_bytes >> (64 - HS_STACK_BITS) || !counts_pools())
         return;
-    remove_piece(thread, (struct piece *)table_find(&pieces, piece_key(pool, address)));
+    uint32_t stack = LOAD(session.pauses) > 0 ? HS_STACK_NONE : capture_stack(thread, caller);
+    if (!lock_take(&lock))
+        return;
+    remove_piece(thread, (struct piece *)table_find(&pieces, piece_key(scope, address)));
     if (stack > HS_STACK_IGNORED)
-        add_piece(thread, pool, address, size_bytes, stack);
+        add_piece(thread, piece_key(scope, address), pool, address, size_bytes, stack);
     lock_release(&lock);
 }
 
-void pools_remove(struct thread *thread, uintptr_t pool, uintptr_t address) {
+void pools_remove(struct thread *thread, uintptr_t scope, uintptr_t address) {
     if (!lock_take(&lock))
         return;
-    remove_piece(thread, (struct piece *)table_find(&pieces, piece_key(pool, address)));
+    remove_piece(thread, (struct piece *)table_find(&pieces, piece_key(scope, address)));
     lock_release(&lock);
 }
 

@@ -1,4 +1,4 @@
-// Counts the blocks that a program's own allocator reports through heapsnap.h.
+// Counts the blocks that a program's own allocator reports through heapsnap.h, or that --allocator names.
 //
 // A block that lies within one of malloc's, its host, takes its bytes from the host's stack, so none count twice.
 // The block map lists a host as ignored, which sends its free or resize here at no cost to other blocks.
@@ -8,8 +8,10 @@
 #include "heap/threads.h"
 
 // All need the caller to be in the core.
-void pools_add(struct thread *thread, uintptr_t pool, uintptr_t address, uint64_t size_bytes, uint32_t stack);
-void pools_remove(struct thread *thread, uintptr_t pool, uintptr_t address);
+// A block is known by its address and its scope, which is its pool or any other number that its free will have.
+void pools_add(struct thread *thread, uintptr_t scope, uintptr_t pool, uintptr_t address, uint64_t size_bytes,
+               const struct caller *caller);
+void pools_remove(struct thread *thread, uintptr_t scope, uintptr_t address);
 void pools_clear(struct thread *thread, uintptr_t pool);
 
 // For a block that was just taken from the map. If it is a host, this frees all that it holds.

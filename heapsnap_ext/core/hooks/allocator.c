@@ -4,11 +4,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <gnu/libc-version.h>
+#include <string.h>
 
 #include "heap/blocks.h"
 #include "hooks/next.h"
 
 enum { GLIBC_GRANULE_BITS = 5 }; // its smallest chunk has 32 bytes
+
+#define EACH_FUNCTION(DO)                                                                                              \
+    DO(free), DO(calloc), DO(malloc), DO(realloc), DO(posix_memalign), DO(aligned_alloc), DO(memalign), DO(valloc),    \
+        DO(pvalloc)
 
 static bool is_finding;
 
@@ -19,8 +24,7 @@ static bool find_functions(void) {
     int saved_errno = errno;
     is_finding = true;
 #define FIND(name) allocator.name = host_find_next(#name)
-    FIND(free), FIND(calloc), FIND(malloc), FIND(realloc), FIND(posix_memalign), FIND(aligned_alloc), FIND(memalign);
-    FIND(valloc), FIND(pvalloc);
+    EACH_FUNCTION(FIND);
     errno = saved_errno;
     return true;
 }
@@ -65,10 +69,23 @@ static bool executable_defines_malloc(void) {
 }
 
 void allocator_init(void) {
+    static bool is_known;
+    if (ACQUIRE(is_known))
+        return;
     find_functions();
     allocator.span = loader_span(allocator.malloc);
     allocator.is_glibc = span_holds(allocator.span, (uintptr_t)gnu_get_libc_version());
     allocator.is_bypassed = executable_defines_malloc();
     if (allocator.is_glibc)
         malloc_granule_bits = GLIBC_GRANULE_BITS;
+    PUBLISH(is_known, true);
+}
+
+void allocator_use_instead(uintptr_t function, const void *unpatched) {
+#define REPLACE(name) (uintptr_t)allocator.name == function ? PUBLISH(allocator.name, unpatched) : (void)0
+    EACH_FUNCTION(REPLACE);
+}
+
+bool is_cxx_runtime(const struct loaded_module *module) {
+    return strstr(module->name, "/libstdc++.so") || strstr(module->name, "/libc++");
 }

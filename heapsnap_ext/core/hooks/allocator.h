@@ -21,4 +21,9 @@ struct allocator {
 
 extern struct allocator allocator;
 
+// It looks symbols up, so it may allocate. Only the first call counts.
 void allocator_init(void);
+// For a function that has been patched: the hooks then go past the patch, or each block would be met twice.
+void allocator_use_instead(uintptr_t function, const void *unpatched);
+
+bool is_cxx_runtime(const struct loaded_module *module);

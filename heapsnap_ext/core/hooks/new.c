@@ -25,16 +25,16 @@ static bool is_direct(const void *next, bool is_basic) {
     struct loaded_module module;
     if (!next || !loader_find((uintptr_t)next, &module))
         return true;
-    if (span_holds(module.span, (uintptr_t)allocator.malloc))
+    if (span_holds(module.span, allocator.span.start))
         return true;
-    return is_basic && (strstr(module.name, "/libstdc++.so") || strstr(module.name, "/libc++"));
+    return is_basic && is_cxx_runtime(&module) && !allocator.is_bypassed;
 }
 
 __attribute__((noinline)) static void find_route(struct form *form, const char *name, bool is_basic) {
     uint32_t was_busy = this_thread.busy;
     int saved_errno = errno;
     this_thread.busy = BUSY;
-    allocator.free(NULL); // finds the allocator
+    allocator_init();
     STORE(form->next, host_find_next(name));
     PUBLISH(form->route, is_direct(LOAD(form->next), is_basic) ? DIRECT : FORWARDED);
     this_thread.busy = was_busy;

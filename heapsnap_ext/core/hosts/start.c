@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "allocators/modules.h"
 #include "base/memory.h"
 #include "cpython/interpreter.h"
 #include "heap/blocks.h"
@@ -88,8 +89,8 @@ static bool open_state(void) {
     header->parent_pid = recorded_pid && recorded_pid != process_page.pid ? recorded_pid : SYSCALL(getppid);
     recorded_pid = process_page.pid;
     header->stack_count = HS_FIRST_STACK;
-    header->flags = (is_forked ? HS_FORKED : 0) | (allocator.is_bypassed ? HS_OWN_MALLOC : 0) |
-                    (python.is_unknown ? HS_UNKNOWN_PYTHON : 0);
+    header->flags = (is_forked ? HS_FORKED : 0) | (python.is_unknown ? HS_UNKNOWN_PYTHON : 0);
+    allocators_describe(header);
     ledger_init(&header->ledger, &session.config, clock_ns());
     PUBLISH(header->magic, HS_MAGIC);
     define_command();

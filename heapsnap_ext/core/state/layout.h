@@ -15,6 +15,8 @@
 enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048 };
 enum { HS_MOST_EXTENTS = 20, HS_EXTENT_ALIGNMENT = 4096 };
 
+enum { HS_QUERY_BYTES = 3072, HS_REFUSAL_BYTES = 256 };
+
 struct hs_config {
     uint64_t magic;
     uint64_t sample_bytes; // 0 records every allocation
@@ -22,6 +24,7 @@ struct hs_config {
     int32_t supervisor_pid, root_pid;
     bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc;
     bool cycles_are_synchronised;
+    char allocator_query[HS_QUERY_BYTES]; // see allocators/search.h
     char skip_patterns[HS_SKIP_BYTES]; // each ends with a zero byte, and an empty one ends the list
 };
 
@@ -167,6 +170,7 @@ enum hs_ending { HS_NOT_ENDED, HS_EXITED, HS_EXECED };
 enum hs_stop { HS_NOT_STOPPED, HS_STOP_ASKED, HS_STOP_PYTHON_ENDED, HS_STOP_NO_ROOM, HS_STOP_STUCK };
 
 enum hs_question {
+    HS_ASK_PLAN, // a module's size, time and path; the answer says how to patch its allocators
     HS_ASK_IGNORE_FN, // a frame's number, for an hs_frame_answer in one byte
 };
 
@@ -180,6 +184,7 @@ struct hs_message {
 #define HS_REFUSED UINT64_MAX
 
 enum hs_flag {
+    HS_NAMED_ALLOCATOR = 1 << 15, // some module has the functions that --allocator names
     HS_OWN_MALLOC = 1,     // the executable defines malloc, so calls to it are not seen
     HS_UNKNOWN_PYTHON = 2, // an interpreter whose frames the core cannot read
     HS_TOO_MANY_STACKS = 4,
@@ -217,6 +222,7 @@ struct hs_header {
     int64_t end_ns, stop_ns, end_rss_bytes, peak_rss_bytes; // the supervisor also raises the last
     uint64_t lost_blocks, failure_count;
     struct hs_failure failures[HS_KEPT_FAILURES];
+    char allocator_refusals[HS_REFUSAL_BYTES]; // see allocators/modules.c, under whose lock it is written
 
     // The supervisor or a live reader writes these.
     int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger

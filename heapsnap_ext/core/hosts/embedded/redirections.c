@@ -7,6 +7,7 @@
 #include "base/patching.h"
 #include "heap/annotations.h"
 #include "hooks/next.h"
+#include "hosts/embedded/planner.h"
 
 // clang-format off
 #define EACH_HOOK(DO)                                                                                                  \
@@ -27,7 +28,7 @@ EACH_HOOK(DECLARE)
 static const struct redirection HOOKS[] = {EACH_HOOK(DESCRIBE)};
 
 // Written with the GIL. Entries are only added, so a hook that outlives its session still finds its original.
-static struct redirection found[COUNT_OF(HOOKS) + 2];
+static struct redirection found[COUNT_OF(HOOKS) + 3];
 static size_t found_count;
 static heapsnap_handler_ *outer_annotate; // that of `heapsnap run`
 static void (*original_ffi_call)(void *, void *, void *, void **);
@@ -73,6 +74,9 @@ static void find_originals(void) {
         if (original)
             add((struct redirection){each->name, each->hook, original, true});
     }
+    void *other_notice = patching_find_original("__gmon_start__");
+    if (other_notice && other_notice != notice_new_modules)
+        add((struct redirection){"__gmon_start__", notice_new_modules, other_notice, true});
     // Where nothing defines heapsnap_annotate yet, modules that are loaded later must find it here.
     Dl_info own;
     outer_annotate = patching_find_original("heapsnap_annotate");

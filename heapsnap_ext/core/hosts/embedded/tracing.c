@@ -8,7 +8,7 @@
 #include "cpython/interpreter.h"
 #include "heap/events.h"
 #include "heap/mappings.h"
-#include "hooks/allocator.h"
+#include "hosts/embedded/planner.h"
 #include "hosts/embedded/redirections.h"
 #include "hosts/start.h"
 #include "state/ledger.h"
@@ -34,12 +34,8 @@ static bool start_session(const struct hs_config *config, int file, bool counts_
     session.pauses = 0;
     bool is_started = session_start();
     wanted_config = NULL;
-    if (is_started) {
-        struct loaded_module module;
+    if (is_started)
         store.header->flags &= ~HS_FORKED;
-        if (loader_find((uintptr_t)allocator.malloc, &module) && !*module.name)
-            session_flag(HS_OWN_MALLOC);
-    }
     return is_started;
 }
 
@@ -58,6 +54,7 @@ enum tracing_outcome tracing_start(const struct hs_config *config, int file, boo
         tracing_stop(false);
         return outcome;
     }
+    patch_allocators();
     python_install_hooks();
     return outcome;
 }

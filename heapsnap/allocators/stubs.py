@@ -1,0 +1,62 @@
+"""A plan as the core reads it; see the core's allocators/plan.h."""
+
+import struct
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag
+
+from heapsnap.allocators.signatures import PARAMETERS, Signature
+
+_ENTRY = struct.Struct("=32xQ5B8B8s27s104s")
+_HEADER = struct.Struct("=8xII496s")
+CODE_AT, HOOK_AT, SELF_AT = 88, 8, 16  # offsets in an entry
+_ABSENT, _MOST_FIXUPS, _CODE_BYTES = 255, 4, 104
+
+
+class RefusedError(Exception):
+    """A function cannot be patched safely. The message says why."""
+
+
+class Fixup(IntEnum):
+    RELATIVE_32 = 1
+    RELATIVE_26 = 2
+    ABSOLUTE_64 = 3
+
+
+class Trait(IntFlag):
+    KEEPS_REGISTERS = 1
+    IS_POOL = 2
+    IS_STANDARD = 4
+
+
+@dataclass
+class Stub:
+    """The code that a patched function jumps to. It is written as if the entry lay at the module's address 0."""
+
+    site: int  # where the jump goes in
+    site_at: int  # the same, from the start of the function
+    replaced: bytes = b""
+    code: bytearray = field(default_factory=bytearray)
+    hook_at: int = 0  # the offset in `code` that enters the hook, with the registers as at the function's start
+    original_at: int = 0  # the offset that does what the function did
+    fixups: list[tuple[Fixup, int]] = field(default_factory=list)
+
+    @property
+    def here(self) -> int:
+        return CODE_AT + len(self.code)
+
+    def add_fixed_up(self, kind: Fixup, data: bytes) -> None:
+        self.fixups.append((kind, len(self.code)))
+        self.code += data
+
+    def pack(self, signature: Signature, traits: Trait, allocator_number: int) -> bytes:
+        if len(self.fixups) > _MOST_FIXUPS or len(self.code) > _CODE_BYTES:
+            raise RefusedError("starts with too many branches")
+        positions = [_ABSENT if (at := signature.position(name)) is None else at for name in PARAMETERS]
+        offsets = len(self.replaced), self.hook_at, self.original_at, self.site_at
+        numbers = signature.role, traits, allocator_number, 0, *offsets
+        fixups = bytes(byte for fixup in self.fixups for byte in fixup)
+        return _ENTRY.pack(self.site, *positions, *numbers, fixups, self.replaced, bytes(self.code))
+
+
+def pack_plan(entries: list[bytes], refusals: list[str]) -> bytes:
+    return _HEADER.pack(len(entries), 0, "; ".join(refusals).encode(errors="replace")[:495]) + b"".join(entries)

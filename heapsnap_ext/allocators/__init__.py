@@ -1,0 +1,1 @@
+"""Loops over machine code, for heapsnap.allocators."""
