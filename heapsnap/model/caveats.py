@@ -13,10 +13,11 @@ class Hides(Flag):
 
     NOTHING = 0
     PEAK = 1  # the heap at its peak
-    BLOCKS = 2  # the heap at the end, and every sum over blocks
+    END = 2  # the heap at the end
     LOST = 4
     FOOTPRINT = 8
-    HEAP = PEAK | BLOCKS | LOST
+    SUMS = 16  # allocations, and every other sum over blocks
+    HEAP = PEAK | END | LOST | SUMS
     ALL = HEAP | FOOTPRINT
 
 
@@ -42,7 +43,7 @@ class CaveatKind(Enum):
         "--pages-as-heap=yes counts the pages it maps.",
     )
     UNPATCHED_ALLOCATOR = (
-        Hides.NOTHING,
+        Hides.SUMS | Hides.LOST,
         "{subject} has an allocator whose blocks cannot be seen, so its memory counts as unseen: {detail}.",
     )
     CUT_SHORT = Hides.ALL, "The file was cut short after snapshot {count}; the real peak and end may be later."

@@ -23,7 +23,7 @@ class Measure(NamedTuple):
     when: Literal["peak", "end", "run"]  # the moment that it describes, or the whole run
     key: str = ""  # in `Process.measures`; empty for the live blocks of a snapshot
     is_count: bool = False  # rows are ranked, compared and limited by their counts, not their bytes
-    hidden_by: Hides = Hides.BLOCKS  # the caveats under which its budget cannot pass
+    hidden_by: Hides = Hides.SUMS  # the caveats under which its budget cannot pass
     has_budget: bool = False
     counted: str = "block"  # what its counts count
     if_absent: str = "record it again with `heapsnap run`"
@@ -35,7 +35,7 @@ _ALLOCATED = "Allocated over the whole run, freed or not", "allocated_bytes", "a
 # fmt: off
 _ROWS = (
     Measure("peak", "peak heap", "Live", *_LIVE, "peak", hidden_by=Hides.PEAK, has_budget=True),
-    Measure("end", "heap at the end", "Live", *_LIVE, "end", has_budget=True),
+    Measure("end", "heap at the end", "Live", *_LIVE, "end", hidden_by=Hides.END, has_budget=True),
     Measure("allocations", "allocations", *_ALLOCATED, "run", "allocated", is_count=True, has_budget=True),
     Measure("allocated", "bytes allocated", *_ALLOCATED, "run", "allocated", has_budget=True),
     Measure("temporary", "temporary allocations", "Freed before their thread allocated again",
