@@ -30,7 +30,9 @@ def growth_sections(
         leaks = [leak for leak in leaks if findings.is_by_product(blame, leak)]
     by_trend: dict[Trend, list[Growth]] = {}
     for leak in leaks[:_ROWS]:
-        if leak.growth_bytes >= _MIN_SHARE * leaks[0].growth_bytes or leak.trend > leaks[0].trend:
+        # Growth that stopped is no news beside a larger one that did not.
+        min_share = _MIN_SHARE if leak.trend == leaks[0].trend else 0 if leak.trend > leaks[0].trend else 1
+        if leak.growth_bytes >= min_share * leaks[0].growth_bytes:
             by_trend.setdefault(leak.trend, []).append(leak)
     return [_section(profile, found, blame, style) for found in by_trend.values()]
 

@@ -12,12 +12,13 @@ from heapsnap.text import spreadsheet_text, valid_unicode
 
 Form = Literal["text", "json", "csv"]
 Record = Mapping[str, object]
-SITE_FIELDS = ("function", "file", "line", "module", "source")
+SITE_FIELDS = ("function", "file", "line", "module", "source", "under")
 
 
 def site_fields(site: Site, profile: Profile) -> dict[str, object]:
     """What the site lacks is None."""
-    values = (site.function, site.file, site.line, site.module, profile.sources.get((site.file, site.line), "").strip())
+    source = profile.sources.get((site.file, site.line), "").strip()
+    values = (site.function, site.file, site.line, site.module, source, str(site.under or ""))
     return {
         name: (valid_unicode(value) if isinstance(value, str) else value) or None
         for name, value in zip(SITE_FIELDS, values, strict=True)
