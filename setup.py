@@ -11,6 +11,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
+DIRECTIVES["freethreading_compatible"] = True  # or importing a module would turn the GIL on; the API has a lock
 CORE = Path("heapsnap_ext/core")
 EMBEDDED = "heapsnap_ext.api.embedded_core"  # the module that has the core linked in, for the Python API
 SHARED = "heapsnap_ext._cython"  # Cython's own support code, once instead of in every module

@@ -2,7 +2,7 @@
 
     with heapsnap.trace() as tracer:
         work()
-    for line in tracer.profile.peak.statistics("lineno")[:10]:
+    for line in tracer.profile.top(10):
         print(line)
 
 Each name is imported when it is first used.
@@ -18,24 +18,27 @@ if TYPE_CHECKING:
     from heapsnap.api.events import Event as Event
     from heapsnap.api.events import EventKind as EventKind
     from heapsnap.api.named_snapshots import snapshot as snapshot
+    from heapsnap.api.results import Process as Process
+    from heapsnap.api.results import Profile as Profile
+    from heapsnap.api.results import Snapshot as Snapshot
+    from heapsnap.api.results import load as load
+    from heapsnap.api.top_rows import TopChange as TopChange
+    from heapsnap.api.top_rows import TopRow as TopRow
     from heapsnap.api.tracemalloc_traces import from_tracemalloc as from_tracemalloc
     from heapsnap.api.tracemalloc_traces import to_tracemalloc as to_tracemalloc
     from heapsnap.api.tracer import Tracer as Tracer
     from heapsnap.api.tracer import trace as trace
     from heapsnap.errors import HeapsnapError as HeapsnapError
-    from heapsnap.formats import load as load
     from heapsnap.integrations.notebook import load_ipython_extension as load_ipython_extension
     from heapsnap.model import Frame as Frame
-    from heapsnap.model import Process as Process
-    from heapsnap.model import Profile as Profile
-    from heapsnap.model import Snapshot as Snapshot
     from heapsnap.model import TreeNode as TreeNode
 
 _NAMES_BY_MODULE = {
     "errors": ("HeapsnapError",),
-    "formats": ("load",),
     "integrations.notebook": ("load_ipython_extension",),
-    "model": ("Frame", "Process", "Profile", "Snapshot", "TreeNode"),
+    "model": ("Frame", "TreeNode"),
+    "api.results": ("Process", "Profile", "Snapshot", "load"),
+    "api.top_rows": ("TopChange", "TopRow"),
     "analysis.statistics": ("Filter", "Statistic", "StatisticDiff"),
     "api.counters": ("Counters", "Counts"),
     "api.named_snapshots": ("snapshot",),
@@ -54,7 +57,9 @@ if not TYPE_CHECKING:  # so that type checkers still report a misspelt name
     def __getattr__(name):
         if name not in _MODULES:
             raise AttributeError(f"module 'heapsnap' has no attribute {name!r}")
-        globals()[name] = value = getattr(__import__(f"heapsnap.{_MODULES[name]}", fromlist=[name]), name)
+        from heapsnap.api.calls import import_late
+
+        globals()[name] = value = getattr(import_late(f"heapsnap.{_MODULES[name]}"), name)
         return value
 
     def __dir__():

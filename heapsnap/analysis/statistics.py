@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Literal, NamedTuple, Protocol
 
 from heapsnap.errors import HeapsnapError
-from heapsnap.model.frame import UNKNOWN_FRAME, Frame
+from heapsnap.model.frame import IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME, Frame
 from heapsnap.model.stacks import StackTable, StackTableBuilder
 from heapsnap.text import format_bytes, plural, printable
 from heapsnap_ext.analysis.stack_sums import Mark, select_stacks, sum_by_frame
@@ -24,6 +24,14 @@ _KEYS: dict[str, Callable[[Frame], Frame]] = {
     "lineno": lambda frame: frame._replace(address=0) if frame.function or frame.file else frame,
     "function": lambda frame: frame._replace(address=0, line=0) if frame.function or frame.file else frame,
     "filename": lambda frame: Frame("", frame.file or frame.module) if frame.location else frame,
+}
+DOMAIN_LABEL = "domain"
+_FILTER_DEFAULTS = {"inclusive": True, "filename_pattern": "*", "lineno": None, "all_frames": False, "domain": None}
+# What tracemalloc calls the files of the frames that have none here.
+_STAND_IN_FILES = {
+    IMPORT_FRAME: ("<frozen importlib._bootstrap>", "<frozen importlib._bootstrap_external>"),
+    INTERPRETER_FRAME: ("<unknown>",),
+    UNKNOWN_FRAME: ("<unknown>",),
 }
 
 
@@ -109,19 +117,16 @@ class Filter(NamedTuple):
     filename_pattern: str  # as for fnmatch; native code without a source file goes by its module's path
     lineno: int | None = None
     all_frames: bool = False
+    domain: int | None = None  # only for blocks that come from tracemalloc
 
 
 class FilterLike(Protocol):
-    """A `Filter` or a `tracemalloc.Filter`."""
+    """A `Filter`, or tracemalloc's `Filter` or `DomainFilter`."""
 
     @property
     def inclusive(self) -> bool: ...
     @property
-    def filename_pattern(self) -> str: ...
-    @property
-    def lineno(self) -> int | None: ...
-    @property
-    def all_frames(self) -> bool: ...
+    def domain(self) -> int | None: ...
 
 
 Heap = tuple[StackTable, Usage]
@@ -176,20 +181,34 @@ def _group(heaps: Sequence[Heap], key_type: KeyType, cumulative: bool) -> tuple[
 
 def apply_filters(heap: Heap, filters: Iterable[FilterLike]) -> Usage:
     """What matches some inclusive filter, if there is one, and no exclusive filter."""
-    (table, usage), filters = heap, list(filters)
-    if inclusive := [each for each in filters if each.inclusive]:
-        usage = _matching(table, usage, inclusive)
-    if exclusive := [each for each in filters if not each.inclusive]:
-        usage -= _matching(table, usage, exclusive)
+    table, usage = heap
+    # A DomainFilter has no pattern, and so matches every file.
+    known = [Filter._make(getattr(each, *field) for field in _FILTER_DEFAULTS.items()) for each in filters]
+    if inclusive := [each for each in known if each.inclusive]:
+        usage -= _matching_none(table, usage, inclusive)
+    return _matching_none(table, usage, [each for each in known if not each.inclusive])
+
+
+def _matching_none(table: StackTable, usage: Usage, filters: list[Filter]) -> Usage:
+    for domain in {each.domain for each in filters}:
+        rows = usage if domain is None else _in_domain(table, usage, domain)
+        usage -= _matching(table, rows, [each for each in filters if each.domain == domain])
     return usage
 
 
-def _matching(table: StackTable, usage: Usage, filters: list[FilterLike]) -> Usage:
-    marks = bytearray(len(table.frames))
-    paths = [frame.file or frame.module for frame in table.frames]
+def _in_domain(table: StackTable, usage: Usage, domain: int) -> Usage:
+    if DOMAIN_LABEL not in table.labels_of(0):
+        raise HeapsnapError("Only tracemalloc has domains; filter by file, or trace with tracer='tracemalloc'.")
+    return Usage.from_rows(row for row in usage if table.labels_of(row[0]).get(DOMAIN_LABEL) == str(domain))
+
+
+def _matching(table: StackTable, usage: Usage, filters: list[Filter]) -> Usage:
+    frames = [*table.frames, UNKNOWN_FRAME]
+    marks = bytearray(len(frames))
+    paths = [_STAND_IN_FILES.get(frame) or (frame.file or frame.module,) for frame in frames]
     for each in filters:
-        matching = {path for path in set(paths) if fnmatchcase(path, each.filename_pattern)}
-        for index, path in enumerate(paths):
-            if path in matching and each.lineno in (None, table.frames[index].line):
+        matching = {names for names in set(paths) if any(fnmatchcase(name, each.filename_pattern) for name in names)}
+        for index, names in enumerate(paths):
+            if names in matching and each.lineno in (None, frames[index].line):
                 marks[index] = max(marks[index], Mark.ANYWHERE if each.all_frames else Mark.INNERMOST)
     return select_stacks(table.parents, table.frame_ids, bytes(marks), usage)

@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping, MutableMapping
 from typing import Self
 
+from heapsnap.api.calls import api_call
 from heapsnap.api.events import Event, EventKind
 from heapsnap.api.own_session import Meter
 from heapsnap.api.perf_events import PerfCounter, check_available
 from heapsnap.errors import HeapsnapError
-from heapsnap_ext.base.unrecorded import unrecorded
 
 
 class Counts(dict[str, int]):
@@ -26,7 +26,7 @@ class Counts(dict[str, int]):
 class Counters:
     """Counts events, by default the heap's, in all threads. Any number may run at once, with or without a tracer."""
 
-    @unrecorded
+    @api_call
     def __init__(self, *events: Event | str | int) -> None:
         wanted = map(Event, events) if events else (event for event in Event if event.kind == EventKind.HEAP)
         self.events = tuple(dict.fromkeys(wanted))
@@ -42,7 +42,7 @@ class Counters:
     def is_counting(self) -> bool:
         return self._pid == os.getpid()
 
-    @unrecorded
+    @api_call
     def start(self) -> Self:
         """Counts from zero."""
         self._close()
@@ -59,17 +59,17 @@ class Counters:
         self.reset()
         return self
 
-    @unrecorded
+    @api_call
     def read(self) -> Counts:
         """The counts since the start or the last reset. After the stop they stay as they were."""
         latest = self._update()
         return Counts({name: latest[name] - self._zero[name] for name in self._names})
 
-    @unrecorded
+    @api_call
     def reset(self) -> None:
         self._zero = self._update()
 
-    @unrecorded
+    @api_call
     def accum(self, totals: Mapping[str, int]) -> Counts:
         """Adds the counts to `totals`, in place if it can change, returns the sum, and resets."""
         sums = Counts({str(Event(name)): total for name, total in totals.items()})
@@ -80,7 +80,7 @@ class Counters:
             totals.update({name: sums[name] for name in totals} if len(totals) == len(sums) else sums)
         return sums
 
-    @unrecorded
+    @api_call
     def stop(self) -> Counts:
         """Returns the final counts."""
         try:
@@ -104,11 +104,11 @@ class Counters:
             self._meter.close()
             self._meter = None
 
-    @unrecorded
+    @api_call
     def __enter__(self) -> Self:
         return self.start()
 
-    @unrecorded
+    @api_call
     def __exit__(self, *exception: object) -> None:
         if self.is_counting:
             self.stop()

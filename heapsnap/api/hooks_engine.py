@@ -1,153 +1,148 @@
-"""Traces through the core that `heapsnap run` preloads, here linked into the interpreter."""
+"""Traces through the core that `heapsnap run` preloads, here linked into the interpreter.
+
+It reads the core in two ways. A profile comes from a copy of the whole state, by the code that `heapsnap run` uses.
+That rebuilds every snapshot of the timeline, so a single snapshot or figure is tallied from the live counters instead.
+"""
 
 from __future__ import annotations
 
+import atexit
 import time
+import weakref
+from collections.abc import Callable
 from io import FileIO
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from heapsnap.api.calls import LateModule
 from heapsnap.api.named_snapshots import encode_label
-from heapsnap.api.own_session import LOST, new_file, shared
+from heapsnap.api.own_session import new_file, shared
 from heapsnap.collect.settings import Settings
 from heapsnap.errors import HeapsnapError
 from heapsnap_ext.api import embedded_core
 from heapsnap_ext.collect import state_file
 
-if TYPE_CHECKING:  # the model takes longer to import than a start and a stop do
-    from heapsnap.api.deferred import TableCopier
-    from heapsnap.collect.frames import FrameReader
-    from heapsnap.model import Profile, Snapshot, StackTable, Usage
-    from heapsnap_ext.collect.definitions import Definitions
+if TYPE_CHECKING:
+    from heapsnap.api import core_reader
+    from heapsnap.api.results import Profile, Snapshot
+    from heapsnap.model import StackTable, Usage
     from heapsnap_ext.collect.state_file import StateCopy
+else:
+    core_reader = LateModule("heapsnap.api.core_reader")  # it takes longer to import than a start and a stop do
+
+PARENTS_TRACER = "This tracer belongs to the parent process; start a new one after a fork."
+_Result = TypeVar("_Result")
 
 
-class _Names:
-    """The session's definitions, which get their frames as late as possible. Snapshots keep it alive."""
+class _Log:
+    """The session's definitions, whose stacks get their names as late as possible. Snapshots keep it alive."""
 
     def __init__(self, settings: Settings, file: FileIO) -> None:
         self._settings, self._file = settings, file
-        self._waiting: list[bytearray] = []
-        self._fetched_bytes = 0
-        self._reading: tuple[FrameReader, Definitions, TableCopier] | None = None
+        self._data = bytearray()
+        self._named: core_reader.NamedStacks | None = None
+        _live_logs.add(self)
 
     def fetch(self) -> None:
-        """Under the session's lock. It must come once more before the file is closed."""
-        if not self._file.closed and (data := state_file.read_definitions(self._file.fileno(), self._fetched_bytes)):
-            self._waiting.append(data)
-            self._fetched_bytes += len(data)
+        """It must come once more before the file is closed."""
+        if not self._file.closed:
+            self._data += state_file.read_definitions(self._file.fileno(), len(self._data))
 
-    def read(self) -> tuple[FrameReader, Definitions, StackTable]:
-        with shared.lock:
-            if self._reading is None:
-                from heapsnap.api.deferred import TableCopier
-                from heapsnap.collect.frames import FrameReader
-
-                reader = FrameReader(self._settings)
-                self._reading = reader, reader.new_definitions(), TableCopier(reader.builder.table)
-            reader, known, copier = self._reading
-            self.fetch()
-            while self._waiting:
-                known.feed(self._waiting.pop(0))
-            return reader, known, copier.copy()
+    def use(self, action: Callable[[core_reader.NamedStacks], _Result]) -> _Result:
+        """The names are put back only when whole. After an interrupt, or from a finaliser, reading starts afresh."""
+        self.fetch()
+        named, self._named = self._named, None
+        named = named or core_reader.NamedStacks(self._settings)
+        named.catch_up(self._data)
+        result = action(named)
+        self._named = named
+        return result
 
     def name(self, usage: Usage) -> tuple[StackTable, Usage]:
-        with shared.lock:
-            _, known, stacks = self.read()
-            if usage.stack_limit > len(known.nodes):
-                raise HeapsnapError("This snapshot belongs to the parent process; use it there, or before the fork.")
-            return stacks, usage.regroup(known.nodes)
+        return self.use(lambda named: named.name(usage))
+
+
+_live_logs: weakref.WeakSet[_Log] = weakref.WeakSet()
+
+
+@atexit.register
+def _import_while_possible() -> None:
+    """A finaliser may still read a tracer when Python has stopped importing."""
+    if _live_logs:
+        core_reader.NamedStacks  # noqa: B018
 
 
 class _Capture(NamedTuple):
     state: StateCopy
-    look: embedded_core.Look | None  # None if the session had stopped by itself
+    tally: embedded_core.Tally | None  # None if the session had stopped by itself
 
 
 class HooksEngine:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    """Its callers hold the API's lock."""
+
+    def __init__(self, settings: Settings, *, current_thread_only: bool) -> None:
+        self._settings, self._current_thread_only = settings, current_thread_only
         self._started_unix_ns = time.time_ns()
+        self._file = new_file()
+        self._log = _Log(settings, self._file)
         self._final: _Capture | None = None
         self._final_profile: Profile | None = None
-        with shared.changing():
-            if shared.tracer:
-                raise HeapsnapError("Another tracer is already running in this process; stop it, or share it.")
-            self._file = shared.begin(settings, counts_only=False)
-            self._names = _Names(settings, self._file)
-            shared.tracer = self
 
     @property
     def is_tracing(self) -> bool:
-        return shared.tracer is self
+        return shared.file is self._file and shared.has_tracer
+
+    def start(self) -> None:
+        shared.start_tracer(self._settings, self._file, current_thread_only=self._current_thread_only)
+
+    def stop(self) -> None:
+        if self.is_tracing:
+            try:
+                self._final = self._capture()
+            except Exception:  # after an interrupt, the next call tries again
+                shared.stop_tracer()
+                raise
+            shared.stop_tracer()
+        shared.settle()
 
     def snapshot(self, label: str) -> Snapshot:
-        from heapsnap.api.deferred import DeferredSnapshot
-
-        with shared.lock:
-            look = self._look(encode_label(label), wants_usage=True)
-        amounts = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "mapped_bytes", "rss_bytes")
-        totals = {name: getattr(look, name) for name in amounts}
-        return DeferredSnapshot.of(look.usage, self._names.name, label=label, **totals)
+        tally = self._complete(embedded_core.tally(encode_label(label), wants_usage=True))
+        if not tally:
+            raise HeapsnapError("The profile has no room for more named snapshots; take them without a label.")
+        return core_reader.snapshot_of(tally, self._log.name, label)
 
     def sizes(self) -> tuple[int, int]:
-        with shared.lock:
-            look = embedded_core.look() if self.is_tracing else self._final and self._final.look
-        if look:
-            return look.heap_bytes, look.peak_bytes
-        profile = self.profile()
+        tally = self._complete(embedded_core.tally() if self.is_tracing else self._stopped().tally)
+        if tally:
+            return tally.heap_bytes, tally.peak_bytes
+        profile = self.profile()  # the session ended with the interpreter
         return profile.end.heap_bytes, profile.peak.heap_bytes
 
     def reset_peak(self) -> None:
-        with shared.lock:
-            self._look()
-            embedded_core.reset_peak()
-
-    def stop(self) -> None:
-        with shared.changing():
-            if self.is_tracing:
-                try:
-                    self._final = self._capture()
-                finally:
-                    shared.tracer = None
-                    embedded_core.stop_walking_stacks()
+        self._complete(embedded_core.tally())
+        embedded_core.reset_peak()
 
     def profile(self) -> Profile:
-        with shared.lock:
-            if self.is_tracing:
-                return self._read(self._capture().state)
-            if self._final is None:
-                raise HeapsnapError("This tracer belongs to the parent process; start a new one after a fork.")
-            if self._final_profile is None:
-                self._final_profile = self._read(self._final.state)
-            return self._final_profile
+        if self.is_tracing:
+            return self._read(self._capture().state)
+        self._final_profile = self._final_profile or self._read(self._stopped().state)
+        return self._final_profile
 
-    def _look(self, label: bytes = b"", *, wants_usage: bool = False) -> embedded_core.Look:
-        if not self.is_tracing:
-            raise HeapsnapError("Another thread has just stopped this tracer.")
-        if look := embedded_core.look(label, wants_usage):
-            return look
-        if embedded_core.look():
-            raise HeapsnapError("The profile has no room for more named snapshots; take them without a label.")
-        raise HeapsnapError(LOST)
+    def _stopped(self) -> _Capture:
+        if self._final is None:
+            raise HeapsnapError(PARENTS_TRACER)
+        return self._final
+
+    def _complete(self, tally: embedded_core.Tally | None) -> embedded_core.Tally | None:
+        if not tally or tally.has_caveats:
+            core_reader.check_complete(self.profile())
+        return tally
 
     def _capture(self) -> _Capture:
         with new_file() as copy:
-            look = embedded_core.look(copy_file=copy.fileno())
-            state = state_file.copy_state((copy if look else self._file).fileno(), False)
-        self._names.fetch()
-        return _Capture(state, look)
+            tally = embedded_core.tally(copy_file=copy.fileno())
+            state = state_file.copy_state((copy if tally else self._file).fileno(), False)
+        self._log.fetch()
+        return _Capture(state, tally)
 
     def _read(self, state: StateCopy) -> Profile:
-        from dataclasses import replace
-
-        from heapsnap.api.own_profile import own_profile
-        from heapsnap.collect.process_state import read_process
-        from heapsnap.model.caveats import note
-
-        reader, known, stacks = self._names.read()
-        header = state_file.header_of(state)
-        process = read_process(
-            state, known, stacks, self._settings, origin_ns=header["start_ns"], last_seen_ns=header["stop_ns"]
-        )
-        process = replace(process, caveats=(*process.caveats, *map(note, reader.symbolizer.notes)))
-        return own_profile(stacks, process, self._started_unix_ns)
+        return self._log.use(lambda named: named.profile(state, self._started_unix_ns))

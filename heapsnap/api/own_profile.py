@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import sys
 from contextlib import suppress
 from dataclasses import replace
 
+from heapsnap.api.cells import CellNames
+from heapsnap.api.results import Profile, public_profile
 from heapsnap.collect.sources import with_sources
-from heapsnap.model import Process, Profile, StackTable
+from heapsnap.model import Process, StackTable
 
 
-def own_profile(stacks: StackTable, process: Process, started_unix_ns: int) -> Profile:
+def own_profile(stacks: StackTable, process: Process, started_unix_ns: int, cells: CellNames) -> Profile:
     directory = ""
     with suppress(FileNotFoundError):
         directory = os.getcwd()
@@ -22,9 +23,4 @@ def own_profile(stacks: StackTable, process: Process, started_unix_ns: int) -> P
         directory=directory,
         started_unix_ns=started_unix_ns,
     )
-    return with_sources(profile, line_without_file=_cached_line)
-
-
-def _cached_line(file: str, line: int) -> str:
-    """A notebook's cells have no files."""
-    return linecache.getline(file, line) if file in linecache.cache else ""
+    return public_profile(with_sources(profile, line_without_file=cells.source_line))

@@ -1,28 +1,31 @@
 """Shares the one session that the core can run in this interpreter between a tracer and any number of meters.
 
 Meters alone get a session that walks no stacks. A tracer begins a new one, and the meters carry their totals over.
+
+Under `heapsnap run` this core is the process's second, and passes each call on to the first. They cannot be one: a
+tracer starts from an empty heap, has its own depth and resets its own peak, none of which may touch the run's profile.
 """
 
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import FileIO
 from typing import NamedTuple
 
+from heapsnap.api.calls import api_call
 from heapsnap.collect.settings import Settings
 from heapsnap.errors import HeapsnapError
 from heapsnap_ext.api import embedded_core
-from heapsnap_ext.base.unrecorded import unrecorded
 
-_START_FAILURES = {
+_FAILURES = {
     embedded_core.UNKNOWN_PYTHON: "heapsnap cannot read this version or build of Python; use tracer='tracemalloc'.",
     embedded_core.NO_ROOM: "There is no room for heapsnap's state; raise the limit on memory or on file sizes.",
     embedded_core.NOT_PATCHED: "This system forbids hooking malloc in a running process; use tracer='tracemalloc'.",
 }
-LOST = "heapsnap ran out of room for its state and stopped recording; raise the limit on memory or on file sizes."
+
+
+class UnknownPythonError(HeapsnapError):
+    """The core has no layout for this interpreter."""
 
 
 class Totals(NamedTuple):
@@ -38,54 +41,71 @@ class Totals(NamedTuple):
     def live_bytes(self) -> int:
         return self.bytes_allocated - self.bytes_freed
 
-    def plus(self, look: embedded_core.Look) -> Totals:
+    def plus(self, tally: embedded_core.Tally) -> Totals:
         return Totals(
-            self.allocations + look.allocated_blocks,
-            self.frees + look.allocated_blocks - look.live_blocks,
-            self.bytes_allocated + look.allocated_bytes,
-            self.bytes_freed + look.allocated_bytes - look.heap_bytes,
-            max(self.peak_bytes, self.live_bytes + look.peak_bytes),
+            self.allocations + tally.allocated_blocks,
+            self.frees + tally.allocated_blocks - tally.live_blocks,
+            self.bytes_allocated + tally.allocated_bytes,
+            self.bytes_freed + tally.allocated_bytes - tally.heap_bytes,
+            max(self.peak_bytes, self.live_bytes + tally.peak_bytes),
         )
 
 
 class _Shared:
+    """Its callers hold the API's lock. An exception may come after any call, and `settle` mends what that leaves."""
+
     def __init__(self) -> None:
-        self.lock = threading.RLock()
         self.file: FileIO | None = None  # the running session's state
-        self.tracer: object = None
+        self.has_tracer = False
         self.meters: set[int] = set()
         self.carried = Totals()
         self._is_changing = False
 
-    @contextmanager
-    def changing(self) -> Iterator[None]:
-        """Afterwards a session that no one needs is ended. A meter's finaliser may come in the middle of a change."""
-        with self.lock:
-            was_changing, self._is_changing = self._is_changing, True
-            try:
-                yield
-            finally:
-                if not (was_changing or self.tracer or self.meters):
-                    self._end()
-                self._is_changing = was_changing
+    def start_tracer(self, settings: Settings, file: FileIO, *, current_thread_only: bool) -> None:
+        if self.has_tracer:
+            raise HeapsnapError("Another tracer is already running in this process; stop it, or share it.")
+        try:
+            self._is_changing = True
+            self._end()
+            self._begin(settings, file, embedded_core.ONE_THREAD if current_thread_only else embedded_core.ALL_THREADS)
+        finally:
+            self._is_changing = False
+            self.settle()
 
-    def begin(self, settings: Settings, *, counts_only: bool) -> FileIO:
-        self._end()
-        file = new_file()
-        outcome = embedded_core.start(settings.for_core(os.getpid()), file.fileno(), counts_only)
+    def stop_tracer(self) -> None:
+        embedded_core.count_only()
+        self.has_tracer = False
+
+    def settle(self) -> None:
+        """Ends a session that nothing needs, or begins one for meters."""
+        if self._is_changing:  # this is a meter's finaliser, in the middle of a change that ends by settling
+            return
+        try:
+            self._is_changing = True
+            if self.meters and not self.file:
+                self._begin(Settings(), new_file(), embedded_core.COUNTS_ONLY)
+            if not (self.has_tracer or self.meters):
+                self._end()
+        finally:
+            self._is_changing = False
+
+    def _begin(self, settings: Settings, file: FileIO, scope: int) -> None:
+        config, descriptor = settings.for_core(os.getpid()), file.fileno()
+        self.file, self.has_tracer = file, scope != embedded_core.COUNTS_ONLY
+        outcome = embedded_core.start(config, descriptor, scope)
         if outcome != embedded_core.STARTED:
+            self.file, self.has_tracer = None, False
             file.close()
-            raise HeapsnapError(_START_FAILURES[outcome])
-        self.file = file
-        return file
+            raise (UnknownPythonError if outcome == embedded_core.UNKNOWN_PYTHON else HeapsnapError)(_FAILURES[outcome])
 
     def _end(self) -> None:
-        if self.file:
-            if self.meters and (look := embedded_core.look()):
-                self.carried = self.carried.plus(look)
-            embedded_core.stop()
-            self.file.close()
-            self.file = None
+        if file := self.file:
+            tally = embedded_core.tally() if self.meters else None
+            self.file, self.carried = None, self.carried.plus(tally) if tally else self.carried
+            try:
+                embedded_core.stop()
+            finally:
+                file.close()
 
     def after_fork(self) -> None:
         """What the parent started goes on in the parent only."""
@@ -109,24 +129,31 @@ def new_file() -> FileIO:
 class Meter:
     """Keeps the heap's totals going from its creation until it is closed or dropped."""
 
+    @api_call
     def __init__(self) -> None:
-        with shared.changing():
-            if not shared.file:
-                shared.carried = Totals()
-                shared.begin(Settings(), counts_only=True)
-            shared.meters.add(id(self))
+        if not shared.file:
+            shared.carried = Totals()
+        shared.meters.add(id(self))
+        try:
+            shared.settle()
+        except BaseException:
+            self.close()
+            raise
 
+    @api_call
     def read(self) -> Totals:
-        with shared.lock:
-            if look := embedded_core.look():
-                return shared.carried.plus(look)
-        raise HeapsnapError(LOST)
+        tally = embedded_core.tally()
+        if not tally or tally.has_lost_blocks:
+            raise HeapsnapError(
+                "heapsnap ran out of room for its state and stopped counting; "
+                "raise the limit on memory or on file sizes."
+            )
+        return shared.carried.plus(tally)
 
-    @unrecorded
+    @api_call
     def close(self) -> None:
-        if id(self) in shared.meters:
-            with shared.changing():
-                shared.meters.discard(id(self))
+        shared.meters.discard(id(self))
+        shared.settle()
 
     __del__ = close
 
@@ -134,16 +161,16 @@ class Meter:
 class PeakMeter:
     """The highest rise of the heap, without stacks. It leaves the session free for a tracer."""
 
-    @unrecorded
+    @api_call
     def __init__(self) -> None:
         self._meter = Meter()
         self._start_bytes = None
-        if not shared.tracer:  # whose peak is not ours to reset
+        if not shared.has_tracer:  # whose peak is not ours to reset
             embedded_core.reset_peak()
             shared.carried = shared.carried._replace(peak_bytes=0)
             self._start_bytes = self._meter.read().live_bytes
 
-    @unrecorded
+    @api_call
     def stop(self) -> int | None:
         """None if a tracer was running at the start."""
         try:

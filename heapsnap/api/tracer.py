@@ -4,97 +4,130 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, Protocol, Self
 
+from heapsnap.api.calls import api_call, import_late
 from heapsnap.api.hooks_engine import HooksEngine
 from heapsnap.api.named_snapshots import decode_label, encode_label
+from heapsnap.api.own_session import UnknownPythonError
 from heapsnap.collect.settings import MAX_DEPTH, Settings
 from heapsnap.errors import HeapsnapError
-from heapsnap_ext.base.unrecorded import unrecorded
+from heapsnap_ext.base.unrecorded import if_interrupted
 
 if TYPE_CHECKING:
-    from heapsnap.model import Profile, Snapshot
+    from heapsnap.api.results import Profile, Snapshot
 
 EngineName = Literal["hooks", "tracemalloc"]
 DEFAULT_DEPTH = Settings().depth
 
 
 class Engine(Protocol):
-    """One stretch of tracing, which begins when the engine is made. `profile` and `sizes` also answer after `stop`."""
+    """One stretch of tracing. `profile` and `sizes` also answer after it."""
 
     @property
     def is_tracing(self) -> bool: ...
+    def start(self) -> None: ...
+    def stop(self) -> None:
+        """It may come again and again, and after any part of a start or of a stop."""
+
     def snapshot(self, label: str) -> Snapshot: ...
     def sizes(self) -> tuple[int, int]:
         """Useful bytes now and at the peak."""
 
     def reset_peak(self) -> None: ...
     def profile(self) -> Profile: ...
-    def stop(self) -> None: ...
+
+
+@api_call
+def _stop(tracer: Tracer, *exception: object) -> None:
+    if tracer._engine is not None:
+        tracer._engine.stop()
 
 
 class Tracer:
     """Records what all threads allocate between `start()` and `stop()`, or within a `with` block.
 
     `depth` is the most frames that a stack keeps. `native` puts C frames between the Python ones.
+    With `current_thread_only`, only the thread that starts it is recorded.
     """
 
-    @unrecorded
-    def __init__(self, *, depth: int = DEFAULT_DEPTH, native: bool = False, tracer: EngineName = "hooks") -> None:
+    @api_call
+    def __init__(
+        self,
+        *,
+        depth: int = DEFAULT_DEPTH,
+        native: bool = False,
+        tracer: EngineName | None = None,
+        current_thread_only: bool = False,
+    ) -> None:
         if not isinstance(depth, int) or not 1 <= depth <= MAX_DEPTH:
             raise HeapsnapError(f"The depth must be a whole number from 1 to {MAX_DEPTH}, not {depth!r}.")
-        if tracer not in ("hooks", "tracemalloc"):
+        if tracer not in (None, "hooks", "tracemalloc"):
             raise HeapsnapError(f"There is no tracer {tracer!r}; choose 'hooks' or 'tracemalloc'.")
-        if native and tracer == "tracemalloc":
-            raise HeapsnapError("tracemalloc sees no C frames; leave out native=True or tracer='tracemalloc'.")
-        self._settings = Settings(depth=depth, native=bool(native), tracer=tracer)
+        needs_hooks = "native" if native else "current_thread_only" if current_thread_only else ""
+        if needs_hooks and tracer == "tracemalloc":
+            raise HeapsnapError(f"tracemalloc cannot serve {needs_hooks}=True; leave out one of the two.")
+        self._settings = Settings(depth=depth, native=bool(native))
+        self._engine_name = "hooks" if needs_hooks else tracer
+        self._current_thread_only = bool(current_thread_only)
         self._engine: Engine | None = None
 
     @property
     def is_tracing(self) -> bool:
         return self._engine is not None and self._engine.is_tracing
 
-    @unrecorded
+    @if_interrupted(_stop)
+    @api_call
     def start(self) -> Self:
         """Begins from an empty heap, and forgets this tracer's earlier profile."""
         if self.is_tracing:
             raise HeapsnapError("This tracer is already running; stop it before starting it again.")
-        if self._settings.tracer == "hooks":
-            self._engine = HooksEngine(self._settings)
-        else:
-            from heapsnap.api.tracemalloc_engine import TracemallocEngine
+        if self._engine_name != "tracemalloc":
+            try:
+                return self._start(HooksEngine(self._settings, current_thread_only=self._current_thread_only))
+            except UnknownPythonError:
+                if self._engine_name:
+                    raise
+        return self._start(import_late("heapsnap.api.tracemalloc_engine").TracemallocEngine(self._settings.depth))
 
-            self._engine = TracemallocEngine(self._settings.depth)
+    def _start(self, engine: Engine) -> Self:
+        earlier, self._engine = self._engine, engine
+        try:
+            engine.start()
+        except Exception:
+            engine.stop()
+            self._engine = earlier
+            raise
         return self
 
-    @unrecorded
+    @if_interrupted(_stop)
+    @api_call
     def stop(self) -> None:
         """Does nothing unless it is tracing."""
-        if self._engine is not None and self._engine.is_tracing:
-            self._engine.stop()
+        _stop(self)
 
-    @unrecorded
+    @api_call
     def snapshot(self, label: str = "") -> Snapshot:
         """The blocks that were allocated since the start and are still live. With a label, the profile keeps it too."""
         return self._running().snapshot(decode_label(encode_label(label)))
 
-    @unrecorded
+    @api_call
     def reset_peak(self) -> None:
         """Makes the present heap the peak."""
         self._running().reset_peak()
 
     @property
-    @unrecorded
+    @api_call
     def heap_bytes(self) -> int:
         """Live useful bytes: now, or at the stop."""
         return self._started().sizes()[0]
 
     @property
-    @unrecorded
+    @api_call
     def peak_bytes(self) -> int:
         """Useful bytes at the peak."""
         return self._started().sizes()[1]
 
     @property
-    @unrecorded
+    @api_call
     def profile(self) -> Profile:
         """The timeline, the peak and the named snapshots: so far, or up to the stop."""
         return self._started().profile()
@@ -109,16 +142,24 @@ class Tracer:
             raise HeapsnapError("This tracer has stopped; `tracer.profile.end` is its last snapshot.")
         return self._started()
 
-    @unrecorded
+    @if_interrupted(_stop)
+    @api_call
     def __enter__(self) -> Self:
         return self if self.is_tracing else self.start()
 
-    @unrecorded
+    @if_interrupted(_stop)
+    @api_call
     def __exit__(self, *exception: object) -> None:
-        self.stop()
+        _stop(self)
 
 
-@unrecorded
-def trace(*, depth: int = DEFAULT_DEPTH, native: bool = False, tracer: EngineName = "hooks") -> Tracer:
+@api_call
+def trace(
+    *,
+    depth: int = DEFAULT_DEPTH,
+    native: bool = False,
+    tracer: EngineName | None = None,
+    current_thread_only: bool = False,
+) -> Tracer:
     """A `Tracer` for a `with` statement, which starts and stops it."""
-    return Tracer(depth=depth, native=native, tracer=tracer)
+    return Tracer(depth=depth, native=native, tracer=tracer, current_thread_only=current_thread_only)

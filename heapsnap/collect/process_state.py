@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from heapsnap.collect.python_end import without_python_teardown
 from heapsnap.collect.settings import Settings
 from heapsnap.model import (
     Caveat,
@@ -78,7 +79,7 @@ def read_process(
         )
         snapshots.append(snapshot)
     command = tuple(os.fsdecode(known.command.rstrip(b"\0")).split("\0"))
-    return Process(
+    process = Process(
         pid=header["pid"],
         command=command,
         ending=_own_ending(header),
@@ -93,6 +94,7 @@ def read_process(
         peak_is_sampled=bool(header["flags"] & state_file.TRACEMALLOC),
         caveats=tuple(_caveats(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
     )
+    return without_python_teardown(process)
 
 
 def _own_ending(header: Header) -> Ending:

@@ -1,31 +1,23 @@
-"""The %%heapsnap magic, and how a Profile looks in IPython and Jupyter."""
+"""The %%heapsnap magic for IPython and Jupyter."""
 
 from __future__ import annotations
 
-import base64
-import html
+import ast
+import inspect
+import re
+import traceback
+from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import replace
+from types import CodeType
 from typing import Any
 
+from heapsnap.api.results import CellProfile, Profile, public_profile
 from heapsnap.api.tracer import DEFAULT_DEPTH, Tracer
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Profile
-from heapsnap.reports.style import Style
-from heapsnap.reports.summary import summary
+from heapsnap.formats.files import check_destination
 
-_STYLE = Style(width=100)
-_CELL = "cell"
-
-
-def summary_html(profile: Profile) -> str:
-    from heapsnap.reports.chart import chart
-
-    # As an image, the chart's styles and ids stay out of the notebook's page.
-    image = base64.b64encode(chart(profile)).decode()
-    return (
-        f'<div><pre style="line-height: 1.3">{html.escape(summary(profile, style=_STYLE))}</pre>'
-        f'<img alt="The heap over time" style="max-width: 100%" src="data:image/svg+xml;base64,{image}"></div>'
-    )
+_MAGIC_CALL = "get_ipython().run_cell_magic('heapsnap', "  # how IPython begins its translation of a cell
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -35,59 +27,92 @@ def load_ipython_extension(shell: Any) -> None:
 
     arguments: Any = magic_arguments
 
-    def heapsnap(line: str, cell: str) -> Profile:
+    def heapsnap(line: str, cell: str) -> Profile | Awaitable[Profile]:
         """Runs the cell, and shows which of its lines hold the memory. The Profile is the cell's result."""
-        options = arguments.parse_argstring(heapsnap, line)
         try:
-            return _profile_cell(shell, cell, options)
+            run = _CellRun(shell, cell, arguments.parse_argstring(heapsnap, line))
+            return run.run_async() if run.code.co_flags & inspect.CO_COROUTINE else run.run()
         except HeapsnapError as error:
             raise UsageError(str(error)) from None
+
+    def await_the_magic(lines: list[str]) -> list[str]:
+        """A magic cannot wait within the shell's event loop, so a cell that awaits has its magic awaited."""
+        if len(lines) == 1 and lines[0].startswith(_MAGIC_CALL):
+            _, cell = ast.literal_eval("(" + lines[0].removeprefix(_MAGIC_CALL))
+            with suppress(SyntaxError):  # the magic reports it
+                if _compile(shell, shell.transform_cell(cell), "<cell>").co_flags & inspect.CO_COROUTINE:
+                    return [f"await {lines[0]}"]
+        return lines
 
     for declare in (
         arguments.argument("--depth", type=int, default=DEFAULT_DEPTH, help="The most frames that a stack keeps."),
         arguments.argument("--native", action="store_true", help="Put C frames between the Python ones."),
-        arguments.argument("--tracer", default="hooks", help="hooks or tracemalloc."),
+        arguments.argument("--tracer", help="hooks or tracemalloc."),
         arguments.argument("-o", "--output", metavar="FILE", help="Also save the profile."),
         arguments.magic_arguments(),
     ):
         declare(heapsnap)
     shell.register_magic_function(heapsnap, "cell")
+    shell.input_transformers_post.append(await_the_magic)
 
 
-def _profile_cell(shell: Any, cell: str, options: Any) -> Profile:
-    from IPython.display import display
+class _CellRun:
+    def __init__(self, shell: Any, cell: str, options: Any) -> None:
+        self._shell = shell
+        self._tracer = Tracer(depth=options.depth, native=options.native, tracer=options.tracer)
+        self._output = options.output and options.output.strip("'\"")
+        if self._output:
+            check_destination(self._output)
+        self._number = _running_cell_number(shell)
+        # The blank line stands for the magic's own, so that lines are numbered as the notebook shows them.
+        source = "\n" + shell.transform_cell(cell)
+        self.code = _compile(shell, source, shell.compile.cache(source, self._number))
 
-    from heapsnap.formats.files import check_destination
+    def run(self) -> Profile:
+        self._tracer.start()
+        try:
+            exec(self.code, self._shell.user_global_ns, self._shell.user_ns)
+        except BaseException:
+            self._show_so_far()
+            raise
+        return self._finish()
 
-    tracer = Tracer(depth=options.depth, native=options.native, tracer=options.tracer)
-    output = options.output and options.output.strip("'\"")
-    if output:
-        check_destination(output)
-    # The blank line stands for the magic's own, so that lines are numbered as the notebook shows them.
-    source = "\n" + shell.transform_cell(cell)
-    file = shell.compile.cache(source, shell.execution_count)
-    code = shell.compile(source, file, "exec")
+    async def run_async(self) -> Profile:
+        self._tracer.start()
+        try:
+            await eval(self.code, self._shell.user_global_ns, self._shell.user_ns)
+        except BaseException:
+            self._show_so_far()
+            raise
+        return self._finish()
 
-    def finish() -> Profile:
-        profile = _as_cell(tracer.profile, file)
-        if output:
-            profile.save(output)
+    def _show_so_far(self) -> None:
+        self._tracer.stop()
+        from IPython.display import display
+
+        display(self._finish())  # type: ignore[no-untyped-call]
+
+    def _finish(self) -> Profile:
+        self._tracer.stop()
+        profile = self._tracer.profile
+        # The kernel's command line says nothing about the cell.
+        process = replace(profile.processes[0], command=("cell", str(self._number)))
+        profile = public_profile(replace(profile, processes=(process,)), CellProfile)
+        if self._output:
+            profile.save(self._output)
         return profile
 
-    tracer.start()
-    try:
-        exec(code, shell.user_global_ns, shell.user_ns)
-    except BaseException:
-        tracer.stop()
-        display(finish())  # type: ignore[no-untyped-call]
-        raise
-    tracer.stop()
-    return finish()
+
+def _compile(shell: Any, source: str, file: str) -> CodeType:
+    with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0):
+        code: CodeType = shell.compile(source, file, "exec")
+    return code
 
 
-def _as_cell(profile: Profile, file: str) -> Profile:
-    """IPython's name for a cell is a hash, and its command line says nothing about the cell."""
-    frames = profile.stacks.frames
-    frames[:] = [frame._replace(file=_CELL) if frame.file == file else frame for frame in frames]
-    sources = {(_CELL if name == file else name, line): text for (name, line), text in profile.sources.items()}
-    return replace(profile, sources=sources, processes=(replace(profile.processes[0], command=(_CELL,)),))
+def _running_cell_number(shell: Any) -> int:
+    """IPython's releases differ on whether its count rises before a cell runs or after."""
+    for frame, _ in traceback.walk_stack(None):
+        name = getattr(shell.compile, "format_code_name", lambda file: None)(frame.f_code.co_filename)
+        if name and (number := re.search(r"\d+", name[1])):
+            return int(number[0])
+    return int(shell.execution_count)

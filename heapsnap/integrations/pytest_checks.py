@@ -64,7 +64,7 @@ def _run_checked(item: pytest.Item, run: Callable[[], None]) -> None:
     with _failing_the_test():
         limit_bytes = _marker_size(item, "heap_limit", "size", None)
         allowed_bytes = _marker_size(item, "heap_no_leaks", "allow", _DEFAULT_ALLOWANCE_BYTES)
-        tracer = Tracer(depth=MAX_DEPTH).start()  # an import must show in the stack, however deep it goes
+        tracer = Tracer(depth=MAX_DEPTH, tracer="hooks").start()  # an import must show, however deep it goes
     try:
         run()
         if vars(item).get("_excinfo"):  # unittest has noted a failure or a skip

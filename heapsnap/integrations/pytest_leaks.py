@@ -48,7 +48,7 @@ def _kept_by_others(end: Snapshot) -> Usage:
         if parent and frame_id in warning_frames:
             marks[frame_id] = Mark.ANYWHERE
             marks[stacks.frame_ids[parent]] = marks[stacks.frame_ids[parent]] or Mark.INNERMOST
-    return select_stacks(stacks.parents, stacks.frame_ids, bytes(marks), end.usage)
+    return select_stacks(stacks.parents, stacks.frame_ids, bytes([*marks, 0]), end.usage)
 
 
 def _matches(pattern: re.Pattern[str], frame: Frame) -> bool:

@@ -74,7 +74,7 @@ class CaveatKind(Enum):
     UNKNOWN_PYTHON = (
         Hides.HEAP,
         "{subject} is a version or build of Python that heapsnap cannot read, so it has native stacks; "
-        "--tracer=tracemalloc gives Python lines.",
+        "from Python 3.9 on, starting it with `heapsnap run` gives Python lines.",
     )
     OLD_PYTHON = (
         Hides.HEAP,

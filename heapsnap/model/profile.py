@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from heapsnap.model.combined import combine
 from heapsnap.model.footprint import Footprint
 from heapsnap.model.process import Process
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
-from heapsnap_ext.base.unrecorded import unrecorded
 
 TimeUnit = Literal["B", "ms", "i"]
 
@@ -63,29 +61,3 @@ class Profile:
         from heapsnap.model.selection import select_snapshot
 
         return select_snapshot(self.combined, name)
-
-    # The methods below are for users. They are the model's only way up to the other layers.
-
-    @unrecorded
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a .hs file, atomically. It replaces only another profile."""
-        from heapsnap.formats import hs
-
-        hs.save(self, path)
-
-    @unrecorded
-    def summary(self) -> str:
-        """The text that `heapsnap run` ends with."""
-        from heapsnap.reports.summary import summary
-
-        return summary(self)
-
-    @unrecorded
-    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
-        printer.text(self.summary())
-
-    @unrecorded
-    def _repr_html_(self) -> str:
-        from heapsnap.integrations.notebook import summary_html
-
-        return summary_html(self)

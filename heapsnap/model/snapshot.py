@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from heapsnap.errors import HeapsnapError
 from heapsnap.model.stacks import StackTable
 from heapsnap.model.tree import TreeNode
 from heapsnap_ext.base.unrecorded import unrecorded
 from heapsnap_ext.model.usage import Usage
-
-if TYPE_CHECKING:
-    from heapsnap.analysis.statistics import FilterLike, Heap, KeyType, Statistic, StatisticDiff
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,43 +49,6 @@ class Snapshot:
     def tree(self) -> TreeNode:
         """The allocation tree: below its root the places that allocated, and below each place its callers."""
         return TreeNode.root(self.stacks, self.usage)
-
-    @unrecorded
-    def statistics(self, key_type: KeyType = "lineno", cumulative: bool = False) -> list[Statistic]:
-        """Live bytes and blocks by "lineno", "function", "filename" or "traceback", largest first.
-
-        A block counts for its innermost frame or, if `cumulative`, once for each place in its stack.
-        """
-        from heapsnap.analysis.statistics import statistics
-
-        return statistics(self._heap(), key_type, cumulative)
-
-    @unrecorded
-    def compare_to(self, old: Snapshot, key_type: KeyType = "lineno", cumulative: bool = False) -> list[StatisticDiff]:
-        """As `statistics`, with the change since an older snapshot of any profile. The largest change comes first."""
-        from heapsnap.analysis.statistics import compare
-
-        return compare(self._heap(), old._heap(), key_type, cumulative)
-
-    @unrecorded
-    def filter_traces(self, filters: Iterable[FilterLike]) -> Snapshot:
-        """The blocks that match some inclusive filter, if there is one, and no exclusive one. Useful bytes only."""
-        from heapsnap.analysis.statistics import apply_filters
-
-        usage = apply_filters(self._heap(), filters)
-        return Snapshot(
-            time=self.time,
-            elapsed_ns=self.elapsed_ns,
-            heap_bytes=usage.total_bytes,
-            label=self.label,
-            stacks=self.stacks,
-            changes=usage,
-        )
-
-    def _heap(self) -> Heap:
-        if self.heap_bytes and not self.has_tree:
-            raise HeapsnapError("Massif kept no tree for this snapshot; choose one whose `has_tree` is true.")
-        return self.stacks, self.usage
 
     def changes_since(self, earlier: Snapshot | None) -> tuple[list[Usage], list[Usage]]:
         """What to add to the earlier snapshot's usage, and what to take from it, to get this one's."""

@@ -18,4 +18,4 @@ def sum_by_frame(
     """
 
 def select_stacks(parents: array[int], frame_ids: array[int], marks: bytes, usage: Usage) -> Usage:
-    """The rows whose stacks have a marked frame. `marks` has a Mark or 0 for each frame."""
+    """The rows whose stacks have a marked frame. `marks` has a Mark or 0 for each frame, then one for no frame."""

@@ -49,6 +49,8 @@ def select_stacks(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, by
     cdef Usage selected = Usage(usage.stacks[:], usage.sizes[:], usage.counts[:])
     for row in range(<size_t>len(usage)):
         stack = usage.stacks.data.as_uints[row]
+        if not stack and len(marks) and mark[len(marks) - 1]:
+            continue
         if stack and not mark[frame_ids[stack]]:
             while stack and mark[frame_ids[stack]] < ANYWHERE:
                 stack = parents[stack]

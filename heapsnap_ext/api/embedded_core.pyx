@@ -15,13 +15,15 @@ from heapsnap_ext.model.usage import Usage
 cdef extern from "hosts/embedded/tracing.h":
     enum:
         TRACING_STARTED, TRACING_UNKNOWN_PYTHON, TRACING_NO_ROOM, TRACING_NOT_PATCHED
+    enum tracing_scope:
+        TRACING_ALL_THREADS, TRACING_ONE_THREAD, TRACING_COUNTS_ONLY
 
-    struct tracing_look:
+    struct tracing_tally:
         hs.hs_totals totals, peak
         hs.hs_readings readings
         hs.hs_amount live, allocated
         int64_t start_ns
-        bint is_copied
+        bint is_copied, has_lost_blocks, has_caveats
         size_t row_count
 
     struct tracing_wishes:
@@ -34,16 +36,17 @@ cdef extern from "hosts/embedded/tracing.h":
         int copy_file
 
     int tracing_new_file()
-    int tracing_start(const hs.hs_config *config, int file, bint counts_only)
+    int tracing_start(const hs.hs_config *config, int file, tracing_scope scope)
     void tracing_stop(bint is_forked)
-    void tracing_stop_walking_stacks()
+    void tracing_count_only()
     void tracing_pause_thread(int step) noexcept nogil
-    bint tracing_take_look(tracing_look *look, const tracing_wishes *wishes)
+    bint tracing_take_tally(tracing_tally *tally, const tracing_wishes *wishes)
     uint32_t tracing_stack_count()
     bint tracing_reset_peak()
 
 STARTED, UNKNOWN_PYTHON = TRACING_STARTED, TRACING_UNKNOWN_PYTHON
 NO_ROOM, NOT_PATCHED = TRACING_NO_ROOM, TRACING_NOT_PATCHED
+ALL_THREADS, ONE_THREAD, COUNTS_ONLY = TRACING_ALL_THREADS, TRACING_ONE_THREAD, TRACING_COUNTS_ONLY
 cdef size_t SPARE_ROWS = 1024  # threads without the GIL go on making stacks
 set_pause_function(tracing_pause_thread)
 
@@ -52,35 +55,36 @@ def new_file():
     return tracing_new_file()
 
 
-def start(bytes config not None, int file, bint counts_only):
+def start(bytes config not None, int file, tracing_scope scope):
     cdef hs.hs_config decoded
     if len(config) != sizeof(decoded):
         raise ValueError("this is not an hs_config")
     memcpy(&decoded, <char *>config, sizeof(decoded))
-    return tracing_start(&decoded, file, counts_only)
+    return tracing_start(&decoded, file, scope)
 
 
 def stop(bint is_forked=False):
     tracing_stop(is_forked)
 
 
-def stop_walking_stacks():
-    tracing_stop_walking_stacks()
+def count_only():
+    tracing_count_only()
 
 
 def reset_peak():
     return tracing_reset_peak()
 
 
-cdef class Look:
+cdef class Tally:
     cdef readonly int64_t time, elapsed_ns, heap_bytes, extra_bytes, mapped_bytes, rss_bytes, peak_bytes
     cdef readonly int64_t live_blocks, allocated_bytes, allocated_blocks
+    cdef readonly bint has_lost_blocks, has_caveats
     cdef readonly object usage
 
 
-def look(bytes label=None, bint wants_usage=False, int copy_file=-1):
-    cdef tracing_look seen
-    cdef Look result = Look()
+def tally(bytes label=None, bint wants_usage=False, int copy_file=-1):
+    cdef tracing_tally seen
+    cdef Tally result = Tally()
     cdef tracing_wishes wishes = tracing_wishes(NULL, 0, NULL, NULL, NULL, 0, copy_file)
     cdef array.array stacks = array.array("I"), sizes = array.array("q"), counts = array.array("q")
     if label:
@@ -91,7 +95,7 @@ def look(bytes label=None, bint wants_usage=False, int copy_file=-1):
             resize((stacks, sizes, counts), wishes.row_limit)
             wishes.stacks, wishes.sizes = stacks.data.as_uints, sizes.data.as_longlongs
             wishes.counts = counts.data.as_longlongs
-        if not tracing_take_look(&seen, &wishes):
+        if not tracing_take_tally(&seen, &wishes):
             return None
         if not wants_usage or seen.row_count <= wishes.row_limit:
             break
@@ -106,6 +110,7 @@ def look(bytes label=None, bint wants_usage=False, int copy_file=-1):
     result.mapped_bytes, result.rss_bytes = seen.readings.mapped_bytes, seen.readings.rss_bytes
     result.peak_bytes, result.live_blocks = seen.peak.heap_bytes, seen.live.blocks
     result.allocated_bytes, result.allocated_blocks = seen.allocated.size_bytes, seen.allocated.blocks
+    result.has_lost_blocks, result.has_caveats = seen.has_lost_blocks, seen.has_caveats
     return result
 
 

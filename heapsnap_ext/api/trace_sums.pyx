@@ -18,12 +18,13 @@ def sum_traces(list traces not None, stack_of):
     # tracemalloc shares equal tuples of places, which are slow to hash. Each slot has the last row of one of them.
     cdef uintptr_t[::1] recent_places = array.array("L", [0]) * RECENT
     cdef uint32_t[::1] recent_rows = array.array("I", [0]) * RECENT
+    cdef uint32_t[::1] recent_domains = array.array("I", [0]) * RECENT
     cdef size_t slot, rows = 0
-    for _, size_bytes, places, depth in traces:
+    for domain, size_bytes, places, depth in traces:
         slot = (<uintptr_t><void *>places >> 4) % RECENT
-        if recent_places[slot] != <uintptr_t><void *>places:
-            stack = stack_of(places, depth is not None and depth > len(places))
-            recent_places[slot] = <uintptr_t><void *>places
+        if recent_places[slot] != <uintptr_t><void *>places or recent_domains[slot] != <uint32_t>domain:
+            stack = stack_of(places, depth is not None and depth > len(places), domain)
+            recent_places[slot], recent_domains[slot] = <uintptr_t><void *>places, domain
             recent_rows[slot] = 0 if stack is None else rows + 1
             if stack is not None:
                 stacks.data.as_uints[rows] = stack

@@ -5,3 +5,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def unrecorded(function: _Function) -> _Function:
     """While the function runs, its thread's new blocks are not recorded. Frees still are."""
+
+def if_interrupted(repair: Callable[..., object]) -> Callable[[_Function], _Function]:
+    """For an unrecorded function: if Ctrl-C or the like ends a call, `repair` gets the same arguments first.
+
+    A `try` in Python could not do this, as an interrupt may come before the first statement or after the last.
+    """

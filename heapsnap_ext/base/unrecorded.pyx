@@ -31,6 +31,10 @@ cdef object call_paused(unrecorded self, PyObject **arguments, size_t count, PyO
         pause(1)
     try:
         return PyObject_Vectorcall(self.function, arguments, count, names)
+    except BaseException as error:
+        if self.repair is not None and not isinstance(error, Exception):
+            PyObject_Vectorcall(self.repair, arguments, count, names)
+        raise
     finally:
         if pause:
             pause(-1)
@@ -38,7 +42,7 @@ cdef object call_paused(unrecorded self, PyObject **arguments, size_t count, PyO
 
 cdef class unrecorded:
     cdef void *vectorcall
-    cdef object function
+    cdef object function, repair
     cdef dict __dict__
 
     def __cinit__(self, function):
@@ -53,3 +57,11 @@ cdef class unrecorded:
 
     def __get__(self, instance, _owner):
         return self if instance is None else MethodType(self, instance)
+
+
+def if_interrupted(repair):
+    def add_repair(unrecorded function not None):
+        function.repair = repair
+        return function
+
+    return add_repair

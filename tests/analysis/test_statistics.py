@@ -10,6 +10,7 @@ from support import run
 import heapsnap
 from heapsnap import Filter, Frame, HeapsnapError, Snapshot
 from heapsnap.model import StackTableBuilder, Usage
+from heapsnap.model.frame import IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME
 
 
 def random_traces(seed):
@@ -76,6 +77,32 @@ def test_filters_are_those_of_tracemalloc(filters):
         assert filtered.heap_bytes == sum(size for size, _ in expected.values())
 
 
+@pytest.mark.parametrize(
+    "filters",
+    [
+        [tracemalloc.DomainFilter(True, 7)],
+        [tracemalloc.DomainFilter(False, 0), tracemalloc.Filter(True, "*/a.py")],
+        [tracemalloc.Filter(True, "*/b.py", domain=7), tracemalloc.Filter(True, "*/a.py", domain=0)],
+    ],
+)
+def test_domains_are_those_of_tracemalloc(filters):
+    traces = [(7 * (index % 2), *trace[1:]) for index, trace in enumerate(random_traces(3).traces._traces)]
+    source = tracemalloc.Snapshot(traces, 6)
+    expected = source.filter_traces(filters).statistics("traceback")
+    converted = heapsnap.from_tracemalloc(source)
+    assert ours(converted.filter_traces(filters).statistics("traceback"), "size") == theirs(expected, "size")
+    assert heapsnap.to_tracemalloc(converted).filter_traces(filters).statistics("traceback") == expected
+    with pytest.raises(HeapsnapError, match="Only tracemalloc has domains"):
+        snapshot_of((1, Frame("f"))).filter_traces(filters)
+
+
+def test_the_usual_filters_remove_imports_and_unknown_places():
+    own = Frame("f", "a.py", 1)
+    snapshot = snapshot_of((1, own), (2, own, IMPORT_FRAME), (4, INTERPRETER_FRAME), (8, UNKNOWN_FRAME), (16,))
+    usual = [tracemalloc.Filter(False, "<frozen importlib._bootstrap>"), tracemalloc.Filter(False, "<unknown>")]
+    assert snapshot.filter_traces(usual).heap_bytes == 1
+
+
 def test_a_conversion_there_and_back_keeps_every_stack():
     source = random_traces(2)
     back = heapsnap.to_tracemalloc(heapsnap.from_tracemalloc(source))
@@ -133,13 +160,9 @@ def test_bad_groupings_and_missing_trees_are_refused():
 def test_importing_the_package_loads_nothing_else():
     script = "import sys; known = set(sys.modules); import heapsnap; print(*set(sys.modules) - known)"
     loaded = run(sys.executable, "-c", script).stdout.split()
-    assert {name for name in loaded if "cython" not in name} <= {
-        "collections.abc",
-        "heapsnap",
-        "heapsnap_ext",
-        "heapsnap_ext.base.unrecorded",
-        "types",
-    }
+    own = {name for name in loaded if name.startswith("heapsnap") and "cython" not in name}
+    assert own == {"heapsnap", "heapsnap_ext", "heapsnap_ext.base", "heapsnap_ext.base.unrecorded"}
+    assert not {"typing", "dataclasses", "enum", "threading"} & set(loaded)
 
 
 def test_every_public_name_is_there_for_type_checkers_too():

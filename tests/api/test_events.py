@@ -2,12 +2,12 @@
 
 import errno
 import pickle
-import resource
 import subprocess
 import sys
 
 import pytest
 from kernel_events import is_available, needs_perf
+from python_runs import run_script
 from support import heapsnap
 
 from heapsnap import Event, EventKind, HeapsnapError
@@ -18,6 +18,7 @@ TOUCH_PAGES = """
 import mmap, os, sys, threading
 def touch():
     pages = mmap.mmap(-1, 2000 * mmap.PAGESIZE)
+    pages.madvise(mmap.MADV_NOHUGEPAGE)
     for offset in range(0, len(pages), mmap.PAGESIZE):
         pages[offset] = 1
 print(flush=True)
@@ -64,16 +65,19 @@ def test_another_process_is_counted_with_its_threads_and_without_its_children():
 
 
 @needs_perf
-def test_the_task_clock_agrees_with_getrusage():
-    def used_ns():
-        return 1e9 * sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
-
-    counter, before = PerfCounter(Event.TASK_CLOCK), used_ns()
-    while used_ns() - before < 5e7:
+def test_the_task_clock_lies_between_the_thread_s_processor_time_and_the_wall_time():
+    """It includes the time that a virtual machine's host takes away, which the thread's own clock does not."""
+    script = """
+    import time
+    from heapsnap.api.perf_events import PerfCounter
+    began_ns = time.monotonic_ns()
+    counter, before_ns = PerfCounter(heapsnap.Event.TASK_CLOCK), time.thread_time_ns()
+    while time.thread_time_ns() - before_ns < 50_000_000:
         sum(range(10_000))
-    # A virtual machine's stolen time is in the task clock only.
-    assert 4e7 < counter.read() < 5e9
-    counter.close()
+    print(counter.read(), time.monotonic_ns() - began_ns)
+    """
+    counted_ns, wall_ns = map(int, run_script(script).stdout.split())
+    assert 0.9 * 50_000_000 < counted_ns < 1.01 * wall_ns
 
 
 @pytest.mark.parametrize(

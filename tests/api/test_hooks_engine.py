@@ -5,9 +5,9 @@ import os
 import pickle
 import shutil
 import sys
-import textwrap
 
 import pytest
+from python_runs import run_script
 from support import HEAPSNAP, ROOT, compile_program, compile_text, missing, require_module, require_python, run
 
 import heapsnap
@@ -21,11 +21,6 @@ NEW_SOURCE = 'extern "C" char *use_new() { return new char[300000](); }'
 @pytest.fixture(scope="module")
 def extension(tmp_path_factory):
     return compile_program(SOURCE, tmp_path_factory.mktemp("hooks") / "extension.so", *SHARED)
-
-
-def python(script, *arguments, **options):
-    preamble = "import ctypes, gc, os, sys, threading, heapsnap\n"
-    return run(sys.executable, "-c", preamble + textwrap.dedent(script), *arguments, **options)
 
 
 def by_c_function(snapshot):
@@ -67,7 +62,7 @@ def test_a_stop_takes_the_hooks_out_and_leaves_pages_as_they_were(extension):
     print(library.has_hook(malloc), library.has_hook(ctypes.CDLL(None).malloc), protections() == before)
     print(kept_hook(100) != 0)
     """
-    assert python(script, extension).stdout == "1 True\n0 0 True\nTrue\n"
+    assert run_script(script, extension).stdout == "1 True\n0 0 True\nTrue\n"
 
 
 def test_ctypes_and_numpy_land_on_the_python_line():
@@ -95,7 +90,7 @@ def test_operator_new_is_seen_with_any_allocator(tmp_path, allocator):
         print((tracer.heap_bytes - before) // 10_000)
     """
     library = compile_text(NEW_SOURCE, tmp_path / "new.cpp", *SHARED)
-    assert python(script, library, env={"LD_PRELOAD": allocator}).stdout == "30\n"
+    assert run_script(script, library, env={"LD_PRELOAD": allocator}).stdout == "30\n"
 
 
 @pytest.mark.parametrize("which", ["packaged", "system"])
@@ -151,7 +146,7 @@ def test_many_starts_and_stops_beside_busy_threads_leave_nothing(extension):
     cycle(200)
     print(*(now - then for now, then in zip(held(), before)))
     """
-    resident_bytes, mappings, descriptors = map(int, python(script, extension).stdout.split())
+    resident_bytes, mappings, descriptors = map(int, run_script(script, extension).stdout.split())
     assert resident_bytes < 500_000 and mappings <= 2 and descriptors == 0
 
 
@@ -188,7 +183,7 @@ def test_a_profile_can_be_read_while_python_threads_allocate():
     thread.join()
     print(tracer.profile.processes[0].notes)
     """
-    assert python(script).stdout == "()\n"
+    assert run_script(script).stdout == "()\n"
 
 
 def test_a_forked_child_leaves_the_parent_alone_and_can_trace_itself():
@@ -211,7 +206,7 @@ def test_a_forked_child_leaves_the_parent_alone_and_can_trace_itself():
     if child:
         print(tracer.peak_bytes // 1_000_000, counters.read()["bytes_allocated"] // 1_000_000)
     """
-    assert python(script).stdout == "True\nTrue\n2\n1 1\n"
+    assert run_script(script).stdout == "True\nTrue\n2\n1 1\n"
 
 
 @pytest.mark.parametrize("environment", [{}, {"PYTHONMALLOC": "malloc"}, {"PYTHONDEVMODE": "1"}])
@@ -233,7 +228,7 @@ def test_it_crosses_tracemalloc_in_any_order_and_may_be_left_running(environment
     heapsnap.Tracer().start()
     heapsnap.Counters().start()
     """
-    result = python(script, env=environment)
+    result = run_script(script, env=environment)
     assert (result.stdout, result.stderr) == ("1 2 1 2 ", "")
 
 
@@ -247,7 +242,7 @@ def test_a_limit_on_file_sizes_gets_a_sentence():
     except heapsnap.HeapsnapError as error:
         print(error, tracer.is_tracing)
     """
-    assert python(script).stdout.endswith("raise the limit on memory or on file sizes. False\n")
+    assert run_script(script).stdout.endswith("raise the limit on memory or on file sizes. False\n")
 
 
 def test_a_snapshot_outlives_its_tracer_and_its_tree_survives_new_stacks():

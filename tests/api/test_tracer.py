@@ -155,7 +155,7 @@ def test_bad_options_are_refused(options):
 def test_the_tracemalloc_engine_samples_a_peak_between_snapshots():
     with heapsnap.trace(tracer="tracemalloc") as tracer:
         kept = block()
-        while tracer._engine._peak.heap_bytes < MB:
+        while tracer._engine._peak.heap_bytes < MB:  # every public way to ask would take a reading itself
             threading.Event().wait(0.001)
         del kept
     assert on_block_line(tracer.profile.peak) == [(BLOCK_BYTES, 1)]

@@ -61,3 +61,14 @@ def test_a_release_newer_than_the_table_gets_its_lines_from_tracemalloc(tmp_path
     top = profile.peak.statistics()[0]
     assert (top.lineno, top.size // 1000) == (2, 9000)
     assert profile.processes[-1].peak_is_sampled
+
+
+@pytest.mark.parametrize("options", [[], ["--tracer=tracemalloc"]], ids=["hooks", "tracemalloc"])
+def test_a_launcher_that_ends_with_its_python_keeps_the_program_s_globals_at_the_end(options, tmp_path):
+    home, library = shared_python("3.12")
+    environment = f"PYTHONHOME={home}", "ENDS_WITH_PYTHON=1"
+    source = "size = 9_000_000\nkept = bytes(size)"
+    profile = record(tmp_path, *options, "env", *environment, build_host(tmp_path), library, source)
+    top = profile.end.statistics()[0]
+    assert (top.lineno, top.size // 1000) == (2, 9000)
+    assert not any(snapshot.label for snapshot in profile.snapshots)

@@ -1,5 +1,7 @@
 """Records Python programs, and finds their bytes by function and by line."""
 
+import sys
+import textwrap
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +16,12 @@ BYTES_HEADER = 33  # what a bytes object takes besides its contents
 def record_source(folder, python, source, *options, **keywords):
     (folder / "app.py").write_text(source)
     return record(folder, *options, python, folder / "app.py", **keywords)
+
+
+def run_script(script, *arguments, **options):
+    """In a fresh interpreter that has imported heapsnap and a few usual modules."""
+    preamble = "import ctypes, gc, os, sys, threading, heapsnap\n"
+    return run(sys.executable, "-c", preamble + textwrap.dedent(script), *arguments, **options)
 
 
 def line_of(tag, path=SCENES):

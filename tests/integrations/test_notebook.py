@@ -32,6 +32,9 @@ CELLS = {
     "profile": "%%heapsnap -o cell.hs\nsmall = make(1_000_000)\nlarge = bytearray(3_000_000)  # <script>",
     "reuse": "print(len(large), _.peak.heap_bytes // 1_000_000)",
     "raise": "%%heapsnap --tracer=tracemalloc\nkept = make(2_000_000)\n1 / 0",
+    "await": "%%heapsnap\nimport asyncio\nawait asyncio.sleep(0)\nlater = bytearray(5_000_000)",
+    "list": "%%heapsnap\nimport time\nrows = [time.sleep(0.005) or bytearray(100_000) for _ in range(300)]",
+    "api": "import heapsnap\nwith heapsnap.trace() as run:\n    kept = make(900_000)\nprint(run.profile.top()[0])",
     "misuse": "%%heapsnap --depth=0\nprint('ran')",
 }
 
@@ -49,8 +52,9 @@ def answers(folder):
 
 
 def test_the_magic_names_the_lines_of_this_cell_and_of_others(answers, folder):
-    assert re.search(r"2.9 MiB +75% +cell:3 +large = bytearray", answers["profile"]["text"])
-    assert "return b'x' * size" in answers["profile"]["text"]
+    assert re.search(r"2.9 MiB +75% +In\[3\]:3 +large = bytearray", answers["profile"]["text"])
+    assert re.search(r"In\[2\]:2 in make +return b'x' \* size", answers["profile"]["text"])
+    assert answers["api"]["text"].startswith("make (In[2]:2): 878.9 KiB")
     assert heapsnap.load(folder / "cell.hs").peak.heap_bytes // 1_000_000 == 4
 
 
@@ -68,6 +72,14 @@ def test_a_notebook_gets_the_chart_and_the_lines_as_text(answers):
 def test_a_cell_that_raises_shows_its_profile_and_its_error(answers):
     assert not answers["raise"]["ok"]
     assert "ZeroDivisionError" in answers["raise"]["text"] and "1.9 MiB" in answers["raise"]["text"]
+
+
+def test_a_cell_may_await(answers):
+    assert re.search(r"4.8 MiB +\d+% +In\[6\]:4 +later = bytearray", answers["await"]["text"])
+
+
+def test_a_cell_that_builds_its_result_is_not_a_leak(answers):
+    assert "28.6 MiB" in answers["list"]["text"] and "growing" not in answers["list"]["text"]
 
 
 def test_a_bad_option_is_one_sentence(answers):

@@ -6,6 +6,8 @@ import pytest
 from profiles import profile_of
 from support import heapsnap
 
+from heapsnap.formats import hs
+
 SITE = "/venv/site-packages"
 START = f"boot {SITE}/runner/a.py:1;main app.py:21"
 SORT = f"sort {SITE}/lib/sort.py:5;merge {SITE}/lib/sort.py:9"
@@ -20,7 +22,7 @@ HEAP = {
 @pytest.fixture
 def tree(tmp_path):
     def print_tree(*options, heap=HEAP):
-        profile_of({}, heap, extra_per_block=2500).save(tmp_path / "out.hs")
+        hs.save(profile_of({}, heap, extra_per_block=2500), tmp_path / "out.hs")
         lines = heapsnap("print", *options, cwd=tmp_path).stdout.splitlines()
         return [re.sub(r" \([\d,]+B\)", "", line) for line in lines if re.match(r"[| ]*->\d|Cut after", line)]
 
@@ -71,8 +73,9 @@ def test_a_large_tree_gets_the_levels_that_fit_unless_more_are_asked_for(tree):
 
 
 def test_the_tree_comes_before_a_short_table(tmp_path):
-    profile_of(*({"f a.c:1": 1000 * min(step, 99 - step)} for step in range(100)), labels={3: "warm"}).save(
-        tmp_path / "out.hs"
+    hs.save(
+        profile_of(*({"f a.c:1": 1000 * min(step, 99 - step)} for step in range(100)), labels={3: "warm"}),
+        tmp_path / "out.hs",
     )
     report = heapsnap("print", cwd=tmp_path).stdout
     table = report.partition("Tree at the peak (snapshot 49, 49 ms)")[2].partition("useful-heap(B)")[2]

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unwind.h>
 
@@ -55,6 +56,12 @@ static bool executable_is_python(void) {
     return name && !strncmp(name, "/python", 7) && (!name[7] || (name[7] >= '0' && name[7] <= '9'));
 }
 
+// PyInstaller's launcher names the folder that it has unpacked libpython into. Its children inherit the variable.
+static bool is_frozen_program(const char *library) {
+    const char *home = getenv("_PYI_APPLICATION_HOME_DIR");
+    return home && !strncmp(library, home, strlen(home));
+}
+
 static _Unwind_Reason_Code find_main(struct _Unwind_Context *context, void *unused) {
     python.is_program |= _Unwind_GetRegionStart(context) == python.main_function;
     return _URC_NO_REASON;
@@ -94,6 +101,7 @@ void python_notice_module(const struct loaded_module *module) {
     int saved_errno = errno;
     if ((scope = dlopen(module->name, RTLD_LAZY | RTLD_NOLOAD)))
         python_init();
+    python.is_program |= is_frozen_program(module->name);
     if (python.is_unknown)
         session_flag(HS_UNKNOWN_PYTHON);
     (void)!dlsym(RTLD_DEFAULT, "malloc"); // clears our error; dlerror takes gettext's lock, which the caller may hold

@@ -15,5 +15,6 @@ int main(int count, char **arguments) {
         if (((int (*)(const char *))dlsym(library, "PyRun_SimpleString"))(arguments[index]) || CALL(Py_FinalizeEx))
             return 1;
     }
-    after_python();
+    if (!getenv("ENDS_WITH_PYTHON"))
+        after_python();
 }

@@ -22,8 +22,8 @@ static const char SOURCE[] = "import atexit, posix, sys\n"
                              "posix.register_at_fork(before=before_fork, after_in_child=after_fork)\n"
                              "original_exit, posix._exit = posix._exit, _exit\n";
 
-enum { LEAST_CHANGE_BYTES = 256 << 10, SPARE_LOOK_NS = 50000000, LOOK_PERIOD_NS = 20000000, HELPER_REST_NS = 2000000 };
-enum { PEAK_STEP = 10, TIME_SHARE = 10, FRAMES_PER_SHOWN_FRAME = 4 };
+enum { SPARE_READING_NS = 50000000, READING_PERIOD_NS = 20000000, HELPER_REST_NS = 2000000 };
+enum { LEAST_CHANGE_BYTES = 256 << 10, PEAK_STEP = 10, TIME_SHARE = 10, FRAMES_PER_SHOWN_FRAME = 4 };
 
 struct stable_api api;
 
@@ -38,7 +38,7 @@ static void *globals;
 // Written while `is_polling`.
 static void *witness; // an object that has a trace unless the program has cleared them
 static uint64_t highest_bytes;
-static int64_t start_ns, last_look_ns, spent_ns;
+static int64_t start_ns, last_reading_ns, spent_ns;
 
 static void *global(const char *name) { return api.PyDict_GetItemString(globals, name); }
 static void *call(const char *name) { return api.PyObject_CallFunction(global(name), NULL); }
@@ -73,19 +73,19 @@ static uint64_t traced_bytes(void) {
     return size_bytes;
 }
 
-// A look takes time for each live block. Steps to a new peak and deep falls are few, and the rest share a budget.
-static bool is_look_due(uint64_t size_bytes, int64_t now_ns) {
+// A reading takes time for each live block. Steps to a new peak and deep falls are few, and the rest share a budget.
+static bool is_reading_due(uint64_t size_bytes, int64_t now_ns) {
     uint64_t shown_bytes = traces_shown_bytes();
     if (size_bytes > highest_bytes + highest_bytes / PEAK_STEP + LEAST_CHANGE_BYTES ||
         (size_bytes + LEAST_CHANGE_BYTES < shown_bytes / 2 && shown_bytes > highest_bytes / 2))
         return true;
     uint64_t change_bytes = size_bytes > shown_bytes ? size_bytes - shown_bytes : shown_bytes - size_bytes;
-    return spent_ns < SPARE_LOOK_NS + (now_ns - start_ns) / TIME_SHARE &&
-           (change_bytes > LEAST_CHANGE_BYTES + shown_bytes / PEAK_STEP || now_ns - last_look_ns > LOOK_PERIOD_NS);
+    return spent_ns < SPARE_READING_NS + (now_ns - start_ns) / TIME_SHARE &&
+           (change_bytes > LEAST_CHANGE_BYTES + shown_bytes / PEAK_STEP || now_ns - last_reading_ns > READING_PERIOD_NS);
 }
 
 // Before 3.12, the tuples of the traces would set off collections that the program does not have alone.
-static void look(void) {
+static void read_traces(void) {
     void *was_collecting = global("isenabled") ? call("isenabled") : NULL;
     bool pauses_collections = was_collecting && api.PyObject_IsTrue(was_collecting);
     if (pauses_collections)
@@ -101,7 +101,7 @@ static void look(void) {
 }
 
 // With the GIL.
-static void poll_traces(bool must_look) {
+static void poll_traces(bool must_read) {
     if (LOAD(phase) != TRACING || LOAD(process_page.session_id) == SESSION_STOPPED ||
         __atomic_exchange_n(&is_polling, true, __ATOMIC_ACQUIRE))
         return;
@@ -110,11 +110,11 @@ static void poll_traces(bool must_look) {
     this_thread.inside = true;
     uint64_t size_bytes = traced_bytes();
     int64_t now_ns = clock_ns();
-    if (must_look || is_look_due(size_bytes, now_ns)) {
-        look();
+    if (must_read || is_reading_due(size_bytes, now_ns)) {
+        read_traces();
         highest_bytes = size_bytes > highest_bytes ? size_bytes : highest_bytes;
-        last_look_ns = clock_ns();
-        spent_ns += last_look_ns - now_ns;
+        last_reading_ns = clock_ns();
+        spent_ns += last_reading_ns - now_ns;
     }
     api.PyErr_Clear();
     this_thread.inside = was_inside;
@@ -183,7 +183,7 @@ bool bootstrap_request_poll(void) {
     return is_taken;
 }
 
-static void take_last_look(void) {
+static void take_last_reading(void) {
     STORE(next_helper_ns, INT64_MAX);
     wait_for_helper();
     poll_traces(true);
@@ -191,7 +191,7 @@ static void take_last_look(void) {
 }
 
 static void *finish(void *self, void *unused) {
-    take_last_look();
+    take_last_reading();
     __atomic_store_n(&phase, FINISHED, __ATOMIC_SEQ_CST);
     wait_for_helper();
     if (enter_core()) {
@@ -203,7 +203,7 @@ static void *finish(void *self, void *unused) {
 }
 
 static void *exit_at_once(void *self, void *arguments, void *keywords) {
-    take_last_look();
+    take_last_reading();
     return api.PyObject_Call(global("original_exit"), arguments, keywords);
 }
 
@@ -255,7 +255,7 @@ static int on_audit_event(const char *event, void *arguments, void *unused) {
         has_started = true;
         start();
     } else if (!strcmp(event, "os.exec")) {
-        take_last_look();
+        take_last_reading();
     }
     return 0;
 }

@@ -1,6 +1,7 @@
-// --tracer=tracemalloc: starts tracemalloc in the interpreter, and decides when to look at its traces.
+// --tracer=tracemalloc: starts tracemalloc in the interpreter, and decides when to read its traces.
 //
 // It reads none of the interpreter's structures, and changes neither the command line nor the environment.
+// api/tracemalloc_engine.py says why the API has a reader of its own.
 #pragma once
 
 #include "base/system.h"

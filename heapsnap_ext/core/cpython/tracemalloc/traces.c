@@ -28,7 +28,7 @@ struct account {
 struct large_block {
     uintptr_t address; // any thread reads it
     uint64_t size_bytes;
-    uint32_t stack; // under which the ledger has it; HS_STACK_NONE until a look has found it
+    uint32_t stack; // under which the ledger has it; HS_STACK_NONE until a reading has found it
 };
 
 // What an object of the traces stands for. Equal tracebacks and file names are mostly one object.
@@ -38,7 +38,7 @@ struct memo {
 };
 
 static PER_SESSION struct lock lock; // taken before any other
-static PER_SESSION struct table accounts_by_stack; // written by the thread that looks
+static PER_SESSION struct table accounts_by_stack; // written by the thread that reads the traces
 static PER_SESSION struct account *accounts;
 static PER_SESSION struct path path;
 static PER_SESSION uint64_t shown_bytes;
@@ -137,7 +137,7 @@ static struct account *account_of_trace(void *trace) {
     return (struct account *)memo->meaning;
 }
 
-// A trace has no address, so a large one is paired with any block of its size. The next look mends a mix-up.
+// A trace has no address, so a large one is paired with any block of its size. The next reading mends a mix-up.
 static void pair_with_block(uint16_t *unpaired, size_t *count, uint64_t size_bytes, uint32_t stack) {
     for (size_t index = 0; index < *count; index++) {
         if (large_blocks[unpaired[index]].size_bytes == size_bytes) {

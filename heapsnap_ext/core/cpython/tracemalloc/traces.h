@@ -1,4 +1,4 @@
-// --tracer=tracemalloc: makes the ledger show tracemalloc's traces, as events for what changed since the last look.
+// --tracer=tracemalloc: makes the ledger show tracemalloc's traces, as events for what changed since the last reading.
 //
 // The caller is not in the core.
 #pragma once

@@ -27,10 +27,10 @@ int host_open_state(struct hs_config *config) {
 
 int tracing_new_file(void) { return SYSCALL(memfd_create, "heapsnap", MFD_CLOEXEC); }
 
-static bool start_session(const struct hs_config *config, int file, bool counts_only) {
+static bool start_session(const struct hs_config *config, int file, enum tracing_scope scope) {
     wanted_config = config;
     state_file = file;
-    session.counts_only = counts_only;
+    session.counts_only = scope == TRACING_COUNTS_ONLY;
     session.pauses = 0;
     bool is_started = session_start();
     wanted_config = NULL;
@@ -39,11 +39,11 @@ static bool start_session(const struct hs_config *config, int file, bool counts_
     return is_started;
 }
 
-enum tracing_outcome tracing_start(const struct hs_config *config, int file, bool counts_only) {
+enum tracing_outcome tracing_start(const struct hs_config *config, int file, enum tracing_scope scope) {
     enum tracing_outcome outcome = TRACING_STARTED;
     STORE(this_thread.busy, BUSY);
     redirections_prepare();
-    if (!start_session(config, file, counts_only))
+    if (!start_session(config, file, scope))
         outcome = TRACING_NO_ROOM;
     else if (python.is_unknown || !python.this_thread_state)
         outcome = TRACING_UNKNOWN_PYTHON;
@@ -68,7 +68,7 @@ void tracing_stop(bool is_forked) {
     python_remove_hooks();
 }
 
-void tracing_stop_walking_stacks(void) {
+void tracing_count_only(void) {
     session.counts_only = true;
     session_pause(0);
 }
@@ -98,20 +98,22 @@ static bool copy_state(int file, uint32_t stack_count) {
 }
 
 struct reading {
-    struct tracing_look *look;
+    struct tracing_tally *tally;
     const struct tracing_wishes *wishes;
 };
 
 // Under the ledger's lock, so it may not allocate.
 static void read_ledger(const struct ledger_view *view, uint32_t stack_count, void *argument) {
-    struct tracing_look *look = ((struct reading *)argument)->look;
+    struct tracing_tally *tally = ((struct reading *)argument)->tally;
     const struct tracing_wishes *wishes = ((struct reading *)argument)->wishes;
     const struct hs_ledger *ledger = view->ledger;
-    look->totals = ledger->totals;
-    look->peak = ledger->peak.totals;
-    look->readings = ledger->readings;
-    look->start_ns = ledger->start_ns;
-    look->is_copied = wishes->copy_file >= 0 && copy_state(wishes->copy_file, stack_count);
+    tally->totals = ledger->totals;
+    tally->peak = ledger->peak.totals;
+    tally->readings = ledger->readings;
+    tally->has_lost_blocks = LOAD(store.header->lost_blocks);
+    tally->has_caveats = tally->has_lost_blocks || LOAD(store.header->flags) & ~(HS_OPEN_FREE_LISTS | HS_TOO_MANY_STACKS);
+    tally->start_ns = ledger->start_ns;
+    tally->is_copied = wishes->copy_file >= 0 && copy_state(wishes->copy_file, stack_count);
     struct hs_amount live = {0}, allocated = {0};
     size_t row = 0;
     for (uint32_t stack = 0; stack < stack_count; stack++) {
@@ -124,20 +126,20 @@ static void read_ledger(const struct ledger_view *view, uint32_t stack_count, vo
             wishes->counts[row - 1] = counter->live.blocks;
         }
     }
-    look->live = live;
-    look->allocated = allocated;
-    look->row_count = row;
+    tally->live = live;
+    tally->allocated = allocated;
+    tally->row_count = row;
 }
 
-bool tracing_take_look(struct tracing_look *look, const struct tracing_wishes *wishes) {
+bool tracing_take_tally(struct tracing_tally *tally, const struct tracing_wishes *wishes) {
     if (!enter_core())
         return false;
     if (wishes->copy_file >= 0)
         mappings_measure();
-    struct reading reading = {look, wishes};
-    bool has_looked = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &reading);
+    struct reading reading = {tally, wishes};
+    bool is_taken = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &reading);
     leave_core();
-    return has_looked;
+    return is_taken;
 }
 
 uint32_t tracing_stack_count(void) { return store.header ? LOAD(store.header->stack_count) : 0; }
