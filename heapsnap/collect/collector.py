@@ -40,6 +40,7 @@ MOST_ENDED, MOST_ARCHIVE_BYTES, _KEPT_SHARE = 12_500, 320 << 20, 0.8
 _REST_PER_MEASURING = 30
 _SETTING_UP_S = 2
 _MOST_THREADS = 8
+_LOG_PIECE_BYTES = 2 << 20
 _LOADING_INTERVAL_NS = 3_000_000_000
 _RSS_READINGS = 8  # with the start, the peak and the end, no more than the fewest snapshots that can be asked for
 
@@ -52,6 +53,14 @@ class _Followed:
     loaded_ns: int = 0  # when its modules' symbols were last loaded
     pid: int = 0  # in this PID namespace, if it was found
     rss: Series = field(default_factory=lambda: Series(_RSS_READINGS - 1))
+
+
+def _feed(known: Definitions, file: int) -> None:
+    """In pieces, as the log can be far larger than what is kept of it."""
+    piece_bytes = _LOG_PIECE_BYTES
+    while piece_bytes == _LOG_PIECE_BYTES:
+        known.feed(piece := state_file.read_definitions(file, known.size_bytes, _LOG_PIECE_BYTES))
+        piece_bytes = len(piece)
 
 
 class Collector:
@@ -115,7 +124,7 @@ class Collector:
                     seen_ns = time.monotonic_ns() if is_running else reaped_ns.get(header["pid"], 0)
                     followed.last_seen_ns = max(followed.last_seen_ns, seen_ns)
                     state = state_file.copy_state(file, is_running)
-                    followed.known.feed(state_file.read_definitions(file, followed.known.size_bytes))
+                    _feed(followed.known, file)
                     if is_running:
                         running[name] = self._image(followed, state, is_running=True)
                     else:
@@ -205,7 +214,7 @@ class Collector:
 
     def _attend(self, followed: _Followed, file: int, header: Header) -> None:
         followed.last_seen_ns = time.monotonic_ns()
-        followed.known.feed(state_file.read_definitions(file, followed.known.size_bytes))
+        _feed(followed.known, file)
         if followed.last_seen_ns > max(followed.loaded_ns, header["start_ns"]) + _LOADING_INTERVAL_NS:
             followed.loaded_ns = followed.last_seen_ns
             self._frames.load_symbols(followed.known)
@@ -215,7 +224,7 @@ class Collector:
         frame = int.from_bytes(question, sys.byteorder)
         with self._lock, self._minding_damage(asker.name):
             known = self._follow(asker.name).known
-            known.feed(state_file.read_definitions(asker.file, known.size_bytes))
+            _feed(known, asker.file)
             if frame < len(known.frames):
                 return bytes([self._frames.verdict(known, frame)])
         return None

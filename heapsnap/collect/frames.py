@@ -15,10 +15,11 @@ from heapsnap.model.frame import CUT_FRAME, IMPORT_FRAME, INTERPRETER_FRAME, UNK
 from heapsnap.model.stacks import StackTableBuilder
 from heapsnap.symbols import Module, Symbolizer
 from heapsnap_ext.collect import definitions, state_file
-from heapsnap_ext.collect.definitions import Definitions, Role
+from heapsnap_ext.collect.definitions import Definitions, FrameMeaning, NativeModule, PythonFunction
+from heapsnap_ext.collect.stack_paths import Role
 
 if TYPE_CHECKING:
-    from heapsnap_ext.collect.definitions import Meaning, Owner
+    from heapsnap_ext.collect.definitions import CoreFrame, Owner
 
 _FIXED_FRAMES = {
     definitions.CUT: CUT_FRAME,
@@ -31,17 +32,17 @@ _OPERATORS_NEW = ("operator new(", "operator new[](")
 
 class FrameReader:
     def __init__(self, settings: Settings, thread_count: int = 1) -> None:
-        self.builder = StackTableBuilder()
+        self.builder = StackTableBuilder(default_labels={"thread": "main"})
         self.symbolizer = Symbolizer(thread_count)
         self._depth = settings.depth
         self._is_alloc_fn = function_matcher(settings.alloc_fns)
         self._is_ignored = function_matcher(settings.ignore_fns)
-        self._known: defaultdict[Owner, dict[int, Meaning]] = defaultdict(dict)
+        self._known: defaultdict[Owner, dict[int, FrameMeaning]] = defaultdict(dict)
         self._functions: dict[str, dict[int, str]] = {}
 
     def new_definitions(self, pid: int = 0) -> Definitions:
         """For one process to feed. While it lives, its `pid` leads to files that have been replaced on disk."""
-        return Definitions(self.builder.tree, self._depth, partial(self._describe, pid=pid))
+        return Definitions(self.builder, self._depth, partial(self._describe, pid=pid))
 
     def verdict(self, known: Definitions, frame: int) -> int:
         """Whether --ignore-fn covers the blocks that this frame allocates. As in Massif, a nameless one cannot say."""
@@ -54,10 +55,10 @@ class FrameReader:
     def load_symbols(self, known: Definitions) -> None:
         """For a process that runs for long enough to see its files rebuilt."""
         for owner in known.owners:
-            if owner and len(owner) != 2:
+            if isinstance(owner, NativeModule):
                 self.symbolizer.load(Module(os.fsdecode(owner[0]), *owner[1:4]))
 
-    def _describe(self, owners: list[Owner], frames: list[tuple[int, int]], pid: int = 0) -> list[Meaning]:
+    def _describe(self, owners: list[Owner], frames: list[CoreFrame], pid: int = 0) -> list[FrameMeaning]:
         places: defaultdict[int, set[int]] = defaultdict(set)
         for owner, place in frames:
             places[owner].add(place)
@@ -67,10 +68,10 @@ class FrameReader:
                 meanings.update(zip(new, self._meanings(owners[owner], new, pid), strict=True))
         return [known[owner][place] for owner, place in frames]
 
-    def _meanings(self, owner: Owner, places: list[int], pid: int) -> Iterable[Meaning]:
+    def _meanings(self, owner: Owner, places: list[int], pid: int) -> Iterable[FrameMeaning]:
         if owner is None:
             return (self._meaning([_FIXED_FRAMES[place]]) for place in places)
-        if len(owner) == 2:
+        if isinstance(owner, PythonFunction):
             function, file = (text.decode(errors="surrogatepass") for text in owner)
             return self._python_meanings(function, file, places)
         path, build_id, size_bytes, mtime_ns, first_address = owner
@@ -78,12 +79,13 @@ class FrameReader:
         chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses, pid)
         return (self._meaning(chains[address]) for address in addresses)
 
-    def _python_meanings(self, function: str, file: str, lines: list[int]) -> Iterator[Meaning]:
+    def _python_meanings(self, function: str, file: str, lines: list[int]) -> Iterator[FrameMeaning]:
         """tracemalloc names no function."""
         names, kind, role = {} if function else self._functions_by_line(file), FrameKind.PYTHON, Role.PLAIN
         for line in lines:
             name = function or names.get(line, "???")
-            yield [self.builder.frame_id(Frame(name, file, line, "", 0, kind))], int(not self._is_alloc_fn(name)), role
+            frame_id = self.builder.frame_id(Frame(name, file, line, "", 0, kind))
+            yield FrameMeaning([frame_id], int(not self._is_alloc_fn(name)), role)
 
     def _functions_by_line(self, file: str) -> dict[int, str]:
         if not os.path.isfile(file):  # reading /dev/stdin or a pipe would wait, or take the program's input
@@ -92,13 +94,15 @@ class FrameReader:
             self._functions[file] = functions_by_line(file) or functions_by_indentation(file)
         return self._functions[file]
 
-    def _meaning(self, chain: Sequence[Frame]) -> Meaning:
+    def _meaning(self, chain: Sequence[Frame]) -> FrameMeaning:
         role = Role.PLAIN
         if chain[0].function.startswith("__libc_start_main"):
             role = Role.STARTS_MAIN
         elif chain[0].module.rpartition("/")[2].startswith(("libc.so", "libc-2")):
             role = Role.C_LIBRARY
-        return [*map(self.builder.frame_id, chain)], count_outside_allocators(chain, self._is_alloc_fn), role
+        return FrameMeaning(
+            [*map(self.builder.frame_id, chain)], count_outside_allocators(chain, self._is_alloc_fn), role
+        )
 
 
 def count_outside_allocators(chain: Sequence[Frame], is_alloc_fn: Callable[[str], bool]) -> int:

@@ -13,8 +13,6 @@ from heapsnap.model import (
     CaveatKind,
     Ending,
     EndingKind,
-    FailedAllocation,
-    MappedSite,
     Process,
     Snapshot,
     StackTable,
@@ -61,20 +59,27 @@ def read_process(
     header = state_file.header_of(state)
     is_incomplete = header["stop_reason"] in _STOP_CAUSES
     ledger = LedgerCopy(state, known.nodes, header["stop_ns"] if is_incomplete else header["end_ns"] or last_seen_ns)
-    rows, peak = ledger.timeline(stride_for(ledger.peak_total_bytes))
+    if known.shortened_count and stacks is known.builder.table:  # a copy of the table would lack the new stacks
+        known.restore(ledger.weighty_stacks())
+    measures = ledger.measures()
+    if settings.sample_bytes:
+        del measures["regrown"]  # the two blocks of a step are seldom both sampled
+    if settings.pages_as_heap or header["flags"] & state_file.TRACEMALLOC:
+        measures = {"allocated": measures["allocated"]}  # the others need every call to the allocator
+    moments, peak = ledger.timeline(stride_for(ledger.peak_total_bytes))
     snapshots: list[Snapshot] = []
-    for time, clock_ns, heap_bytes, extra_bytes, stack_bytes, mapped_bytes, rss_bytes, label, changes in rows:
+    for moment in moments:
         snapshot = Snapshot(
-            time=time,
-            elapsed_ns=max(clock_ns - origin_ns, 0),
-            heap_bytes=heap_bytes,
-            extra_bytes=extra_bytes,
-            stack_bytes=stack_bytes,
-            mapped_bytes=mapped_bytes,
-            rss_bytes=rss_bytes,
-            label=known.labels[label] if label < len(known.labels) else "",
+            time=moment.time,
+            elapsed_ns=max(moment.clock_ns - origin_ns, 0),
+            heap_bytes=moment.heap_bytes,
+            extra_bytes=moment.extra_bytes,
+            stack_bytes=moment.stack_bytes,
+            mapped_bytes=moment.mapped_bytes,
+            rss_bytes=moment.rss_bytes,
+            label=known.labels[moment.label] if moment.label < len(known.labels) else "",
             stacks=stacks,
-            changes=changes,
+            changes=moment.changes,
             base=snapshots[-1] if snapshots else None,
         )
         snapshots.append(snapshot)
@@ -88,9 +93,9 @@ def read_process(
         peak=snapshots[peak],
         end=snapshots[-1],
         peak_rss_bytes=max(header["peak_rss_bytes"], *(snapshot.rss_bytes for snapshot in snapshots)),
-        measures={"allocated": ledger.allocated()},
-        mapped=() if settings.pages_as_heap else sum_by_stack(map(MappedSite._make, ledger.mapped())),
-        failures=tuple(map(FailedAllocation._make, ledger.failures())),
+        measures=measures,
+        mapped=() if settings.pages_as_heap else sum_by_stack(ledger.mapped()),
+        failures=tuple(ledger.failures()),
         peak_is_sampled=bool(header["flags"] & state_file.TRACEMALLOC),
         caveats=tuple(_caveats(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
     )
@@ -110,6 +115,8 @@ def _caveats(header: Header, known: Definitions, name: str, settings: Settings, 
         yield Caveat(CaveatKind.UNCOUNTED_BLOCKS, name, header["lost_blocks"])
     if header["allocator_refusals"]:
         yield Caveat(CaveatKind.UNPATCHED_ALLOCATOR, name, detail=os.fsdecode(header["allocator_refusals"]))
+    if known.shortened_count:
+        yield Caveat(CaveatKind.SHORTENED_STACKS, name, known.shortened_count)
     if known.cuts_coarsely:
         yield Caveat(CaveatKind.COARSE_CUTS, name, settings.depth)
     flags = header["flags"]

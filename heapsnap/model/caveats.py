@@ -95,6 +95,11 @@ class CaveatKind(Enum):
         Hides.NOTHING,
         "{subject} passed the limit of {count} stacks; later ones are cut shorter, and totals are exact.",
     )
+    SHORTENED_STACKS = (
+        Hides.NOTHING,
+        "{subject} has too many deep stacks to keep, so {count} minor ones have only their innermost frames; "
+        "totals are exact.",
+    )
     COARSE_CUTS = (
         Hides.NOTHING,
         "{subject} has so many stacks deeper than {count} frames that some keep three quarters of that.",

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from heapsnap.model.caveats import Hides
 
 # Keys of `Process.measures` that add to other measures, and are not ranked by themselves.
-LIFETIME = "lifetime"  # of sampled blocks that were freed: the sizes are nanoseconds, summed
+LIFETIME = "lifetime"  # estimated from a sample: nanoseconds, summed; blocks that stay live until the end
 HELD = "held"  # what is live at the end, on stacks that are labelled with its holder and type
 HELD_AT_PEAK = "held_at_peak"  # the same, from the scan that was nearest to the peak
 

@@ -1,9 +1,9 @@
 from array import array
-from collections.abc import Callable, Sequence
-from enum import IntEnum
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
-from heapsnap_ext.model.call_tree import CallTreeBuilder
+from heapsnap.model.stacks import StackTableBuilder
+from heapsnap_ext.collect.stack_paths import Role
 
 # The places of owner 0.
 CUT: int
@@ -11,33 +11,65 @@ UNKNOWN: int
 IMPORT: int
 INTERPRETER: int
 
-class Role(IntEnum):
-    PLAIN = 0
-    C_LIBRARY = 1
-    STARTS_MAIN = 2
+class PythonFunction(NamedTuple):
+    name: bytes
+    file: bytes
 
-# None; a Python function's name and file; or a module's path, build id, size, modification time and first address.
-Owner: TypeAlias = tuple[bytes, bytes] | tuple[bytes, bytes, int, int, int] | None
-# The profile's frame ids, outermost first; how many of them stay when the frame is innermost; and its role.
-Meaning: TypeAlias = tuple[Sequence[int], int, int]
+class NativeModule(NamedTuple):
+    path: bytes
+    build_id: bytes
+    size_bytes: int
+    mtime_ns: int
+    first_address: int  # places count from it
+
+Owner: TypeAlias = PythonFunction | NativeModule | None
+
+class CoreFrame(NamedTuple):
+    owner: int  # an index into `Definitions.owners`
+    place: int  # an address in a module, or a line in a function's file
+
+class FrameMeaning(NamedTuple):
+    frame_ids: Sequence[int]  # the profile's, outermost first; never empty
+    innermost_count: int  # how many of them stay when the frame ends a stack
+    role: Role
+
+class SignalledChild(NamedTuple):
+    pid: int
+    reaped_ns: int
+    wait_status: int
 
 class Definitions:
     """One process's definitions so far."""
 
+    builder: StackTableBuilder
     owners: list[Owner]
-    frames: list[tuple[int, int]]  # an owner's index, and a place in it
+    frames: list[CoreFrame]
     labels: list[str]
-    children: list[tuple[int, int, int]]  # those that a signal ended: pid, when it was reaped, wait status
+    children: list[SignalledChild]
     command: bytes
     size_bytes: int  # fed so far
-    cuts_coarsely: bool  # some cut stacks keep as few as three quarters of the depth
-    nodes: array[int]  # the tree's node for each of the core's stacks
     def __init__(
         self,
-        tree: CallTreeBuilder,
+        builder: StackTableBuilder,
         depth: int,
-        describe: Callable[[list[Owner], list[tuple[int, int]]], list[Meaning]],
+        describe: Callable[[list[Owner], list[CoreFrame]], list[FrameMeaning]],
     ) -> None:
         """`describe` is asked once about each frame that a stack uses."""
 
-    def feed(self, data: bytes | bytearray) -> None: ...
+    @property
+    def nodes(self) -> array[int]:
+        """The profile's stack for each of the core's. Entries change when a thread is named or a stack is restored."""
+
+    @property
+    def cuts_coarsely(self) -> bool:
+        """Some cut stacks keep as few as three quarters of the depth."""
+
+    @property
+    def shortened_count(self) -> int:
+        """So many stacks came when the tree was full, and have only their innermost frames."""
+
+    def feed(self, data: bytes | bytearray) -> None:
+        """The log's next bytes, which may end anywhere."""
+
+    def restore(self, stacks: Iterable[int]) -> None:
+        """Gives those of the core's stacks that were shortened all their frames."""

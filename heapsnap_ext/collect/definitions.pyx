@@ -1,122 +1,158 @@
-"""Reads the log in which the core defines frames and stacks, and puts the stacks into a profile's tree."""
+"""Reads the log in which the core defines frames, stacks and threads."""
 
 from cpython cimport array
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
 from heapsnap_ext.collect cimport state as hs
-from heapsnap_ext.model.call_tree cimport CallTreeBuilder
+from heapsnap_ext.collect.stack_paths cimport StackPaths
 
 import array
+from collections import namedtuple
 
 from heapsnap_ext.collect.state_file import DamagedStateError
 
 CUT, UNKNOWN, IMPORT, INTERPRETER = hs.HS_FRAME_CUT, hs.HS_FRAME_UNKNOWN, hs.HS_FRAME_IMPORT, hs.HS_FRAME_INTERPRETER
 
-cpdef enum Role:
-    PLAIN
-    C_LIBRARY
-    STARTS_MAIN
+PythonFunction = namedtuple("PythonFunction", "name file")
+NativeModule = namedtuple("NativeModule", "path build_id size_bytes mtime_ns first_address")
+CoreFrame = namedtuple("CoreFrame", "owner place")
+FrameMeaning = namedtuple("FrameMeaning", "frame_ids innermost_count role")
+SignalledChild = namedtuple("SignalledChild", "pid reaped_ns wait_status")
 
-cdef uint32_t UNSET = 0xFFFFFFFF, WANTED = 0xFFFFFFFE
-# Stacks that are cut at different places share no nodes. Past so many nodes, they are cut only at every few frames.
-cdef size_t MOST_CUT_NODES = 1 << 19, CUTS_PER_DEPTH = 4
+cdef enum:
+    STACK_RECORD_WORDS = 2
 
-# What stands in the tree for one of the core's frames: `count` entries of `chains`, or `innermost_count` at a leaf.
-cdef struct Meaning:
-    uint32_t start, count, innermost_count, role
-
-# A node of the core's own tree. `depth` counts the frames that are shown. `node` is the profile's, once needed, for
-# the stack without its `dropped` outermost frames.
-cdef struct Link:
-    uint32_t parent, frame, node
-    uint16_t length, depth, dropped
+cdef struct Twin:
+    uint32_t stack, plain_stack, thread_label
+    uint32_t plain_node, label_set_id  # that its node was made from
 
 
-cdef inline void *grow(array.array words, size_t size_bytes) except NULL:
-    cdef size_t count = len(words)
-    array.resize_smart(words, count + size_bytes // sizeof(uint32_t))
-    return words.data.as_uints + count
+cdef inline int type_of(const uint32_t *record) noexcept:
+    return record[0] & 0xFF
+
+
+cdef inline size_t payload_bytes(const uint32_t *record) noexcept:
+    return record[0] >> 8
+
+
+cdef inline const uint32_t *next_record(const uint32_t *record) noexcept:
+    return record + 1 + (payload_bytes(record) + 3) // 4
 
 
 cdef class Definitions:
+    cdef readonly object builder
     cdef readonly list owners, frames, labels, children
     cdef readonly bytes command
     cdef readonly size_t size_bytes
-    cdef readonly bint cuts_coarsely
-    cdef size_t cut_nodes
-    cdef readonly array.array nodes
-    cdef CallTreeBuilder tree
     cdef object describe
-    cdef uint32_t depth
-    cdef array.array meanings, chains, links, leaves, path
+    cdef StackPaths paths
+    cdef bytes unfinished  # the start of a record
+    cdef bytearray used_frames  # a flag for each
+    cdef array.array twins
+    cdef size_t settled_twins
+    cdef dict label_set_ids  # by thread label
+    cdef dict thread_names  # the same
 
-    def __init__(self, CallTreeBuilder tree, uint32_t depth, describe):
-        self.tree, self.depth, self.describe = tree, depth, describe
-        self.owners, self.labels, self.children, self.command = [None], [""], [], b""
-        self.frames = [(0, frame) for frame in range(hs.HS_FIRST_FRAME)]
-        self.meanings = array.array("I", [UNSET, 0, 0, 0] * hs.HS_FIRST_FRAME)
-        self.chains, self.path = array.array("I"), array.array("I", [0]) * depth
-        self.links = array.array("I", [0] * 5)
-        self.leaves = array.array("I", [0] * hs.HS_STACK_CUT)
-        self.nodes = array.array("I", [0] * hs.HS_STACK_CUT)
+    def __init__(self, builder, uint32_t depth, describe):
+        self.builder, self.describe, self.paths = builder, describe, StackPaths(builder.tree, depth)
+        self.owners, self.frames, self.labels, self.children = [None], [], [""], []
+        self.command, self.unfinished, self.used_frames = b"", b"", bytearray()
+        self.twins, self.label_set_ids, self.thread_names = array.array("I"), {}, {}
+        for place in range(hs.HS_FIRST_FRAME):
+            self.add_frame(0, place)
         self.learn([hs.HS_FRAME_CUT, hs.HS_FRAME_UNKNOWN])
-        self.add_stack(self.add_link(0, hs.HS_FRAME_CUT), 0)
+        for _ in range(hs.HS_STACK_CUT):
+            self.paths.add_node(0)
+        cdef uint32_t cut = hs.HS_FRAME_CUT
+        self.paths.add_stack(0, 0, &cut, 1, 0)
 
-    cdef inline Meaning *meaning(self, uint32_t frame) noexcept:
-        return <Meaning *>self.meanings.data.as_uints + frame
+    @property
+    def nodes(self):
+        return self.paths.nodes
 
-    cdef inline Link *link(self, uint32_t index) noexcept:
-        return <Link *>self.links.data.as_uints + index
+    @property
+    def cuts_coarsely(self):
+        return self.paths.cuts_coarsely
 
-    def feed(self, const unsigned char[::1] data):
-        if not data.shape[0]:
+    @property
+    def shortened_count(self):
+        return self.paths.shortened_count
+
+    # Frames are described in bulk, which is far faster. So a first pass finds those that the stacks use.
+    def feed(self, data):
+        cdef const unsigned char[::1] log = self.unfinished + data if self.unfinished else data
+        if not log.shape[0]:
             return
-        cdef const uint32_t *start = <const uint32_t *>&data[0]
-        cdef const uint32_t *end = start + data.shape[0] // 4
+        cdef const uint32_t *start = <const uint32_t *>&log[0]
+        cdef const uint32_t *end = start + log.shape[0] // 4
         cdef const uint32_t *record = start
-        cdef list wanted = []
-        while record < end:
-            if record + 1 + ((record[0] >> 8) + 3) // 4 > end:
-                raise DamagedStateError
-            self.scan(record[0] & 0xFF, record + 1, record[0] >> 8, wanted)
-            record += 1 + ((record[0] >> 8) + 3) // 4
-        self.learn(wanted)
-        while start < end:
-            if start[0] & 0xFF == hs.HS_DEFINE_STACK:
-                self.read_stack(start + 1, (start[0] >> 8) // 4)
-            start += 1 + ((start[0] >> 8) + 3) // 4
-        self.size_bytes += data.shape[0]
+        cdef list new_frames = []
+        while record < end and next_record(record) <= end:
+            if type_of(record) == hs.HS_DEFINE_STACK:
+                self.note_frames(record + 1, payload_bytes(record) // 4, new_frames)
+            elif type_of(record) != hs.HS_DEFINE_TWIN:
+                self.read_record(type_of(record), record + 1, payload_bytes(record))
+            record = next_record(record)
+        self.learn(new_frames)
+        self.read_stacks(start, record)
+        self.settle_twins()
+        self.unfinished = (<const char *>start)[4 * (record - start) : log.shape[0]]
+        self.size_bytes += len(data)
 
-    cdef int scan(self, int kind, const uint32_t *payload, size_t size_bytes, list wanted) except -1:
-        cdef const char *text = <const char *>payload
+    def restore(self, stacks):
+        plain_stacks = set(stacks)
+        cdef size_t index
+        for index in range(self.twin_count()):
+            if self.twin(index).stack in plain_stacks:
+                plain_stacks.add(self.twin(index).plain_stack)
+        for stack in sorted(plain_stacks):
+            if self.paths.restore(stack):
+                self.settled_twins = 0
+        self.settle_twins()
+
+    cdef int add_frame(self, uint32_t owner, uint32_t place) except -1:
+        self.frames.append(tuple.__new__(CoreFrame, (owner, place)))
+        self.used_frames.append(False)
+        return self.paths.add_frame()
+
+    cdef int note_frames(self, const uint32_t *payload, size_t word_count, list new_frames) except -1:
+        cdef char *is_used = self.used_frames
         cdef size_t index, frame_count = len(self.frames)
+        if word_count < STACK_RECORD_WORDS:
+            raise DamagedStateError
+        for index in range(STACK_RECORD_WORDS, word_count):
+            if payload[index] >= frame_count or payload[index] == hs.HS_FRAME_HIDDEN:
+                raise DamagedStateError
+            if not is_used[payload[index]]:
+                is_used[payload[index]] = True
+                new_frames.append(payload[index])
+        return 0
+
+    cdef int read_record(self, int kind, const uint32_t *payload, size_t size_bytes) except -1:
+        cdef const char *text = <const char *>payload
         cdef hs.hs_module_record module
         cdef hs.hs_child_record child
-        if kind == hs.HS_DEFINE_STACK and size_bytes >= sizeof(hs.hs_stack_record):
-            for index in range(2, size_bytes // 4):
-                if payload[index] >= frame_count or payload[index] == hs.HS_FRAME_HIDDEN:
-                    raise DamagedStateError
-                if self.meaning(payload[index]).start == UNSET:
-                    self.meaning(payload[index]).start = WANTED
-                    wanted.append(payload[index])
-        elif kind == hs.HS_DEFINE_FRAME and size_bytes == 8 and 0 < payload[0] < len(self.owners):
-            self.frames.append((payload[0], payload[1]))
-            (<Meaning *>grow(self.meanings, sizeof(Meaning))).start = UNSET
+        if kind == hs.HS_DEFINE_FRAME and size_bytes == 8 and 0 < payload[0] < len(self.owners):
+            self.add_frame(payload[0], payload[1])
         elif kind == hs.HS_DEFINE_MODULE and size_bytes >= sizeof(module):
             memcpy(&module, text, sizeof(module))
             build_id = module.build_id[: min(module.build_id_bytes, sizeof(module.build_id))]
             path = text[sizeof(module) : size_bytes]
-            self.owners.append((path, build_id, module.size_bytes, module.mtime_ns, module.first_address))
-        elif kind == hs.HS_DEFINE_FUNCTION and size_bytes >= 4 + <size_t>payload[0]:
-            self.owners.append((text[4 : 4 + payload[0]], text[4 + payload[0] : size_bytes]))
+            self.owners.append(NativeModule(path, build_id, module.size_bytes, module.mtime_ns, module.first_address))
+        elif kind == hs.HS_DEFINE_FUNCTION and size_bytes >= 4 and size_bytes - 4 >= payload[0]:
+            self.owners.append(PythonFunction(text[4 : 4 + payload[0]], text[4 + payload[0] : size_bytes]))
+        elif kind == hs.HS_DEFINE_THREAD and size_bytes >= 4:
+            self.thread_names[payload[0]] = text[4:size_bytes].decode(errors="replace")
+            if self.label_set_ids.pop(payload[0], None) is not None:
+                self.settled_twins = 0
         elif kind == hs.HS_DEFINE_LABEL:
             self.labels.append(text[:size_bytes].decode(errors="surrogateescape"))
         elif kind == hs.HS_DEFINE_COMMAND:
             self.command = text[:size_bytes]
         elif kind == hs.HS_DEFINE_CHILD and size_bytes == sizeof(child):
             memcpy(&child, text, sizeof(child))
-            self.children.append((child.pid, child.reaped_ns, child.wait_status))
+            self.children.append(SignalledChild(child.pid, child.reaped_ns, child.wait_status))
         else:
             raise DamagedStateError
         return 0
@@ -124,72 +160,51 @@ cdef class Definitions:
     cdef int learn(self, list frames) except -1:
         if frames:
             meanings = self.describe(self.owners, [self.frames[frame] for frame in frames])
-            for frame, (chain, innermost_count, role) in zip(frames, meanings):
-                self.meaning(frame)[0] = Meaning(len(self.chains), len(chain), innermost_count, role)
-                self.chains.extend(chain)
+            for frame, (frame_ids, innermost_count, role) in zip(frames, meanings):
+                self.paths.set_meaning(frame, frame_ids, innermost_count, role)
         return 0
 
-    cdef int read_stack(self, const uint32_t *words, size_t count) except -1:
-        cdef const hs.hs_stack_record *record = <const hs.hs_stack_record *>words
-        if record.base >= len(self.leaves) or record.shared + count > 0xFFFF:
+    cdef int read_stacks(self, const uint32_t *record, const uint32_t *end) except -1:
+        cdef const hs.hs_stack_record *stack
+        cdef size_t frame_count
+        while record < end:
+            if type_of(record) == hs.HS_DEFINE_STACK:
+                stack = <const hs.hs_stack_record *>(record + 1)
+                frame_count = payload_bytes(record) // 4 - STACK_RECORD_WORDS
+                self.paths.add_stack(stack.path, stack.shared, <const uint32_t *>(stack + 1), frame_count, stack.window)
+            elif type_of(record) == hs.HS_DEFINE_TWIN:
+                self.add_twin(<const hs.hs_twin_record *>(record + 1), payload_bytes(record))
+            record = next_record(record)
+        return 0
+
+    cdef inline size_t twin_count(self) noexcept:
+        return len(self.twins) * sizeof(uint32_t) // sizeof(Twin)
+
+    cdef inline Twin *twin(self, size_t index) noexcept:
+        return <Twin *>self.twins.data.as_uints + index
+
+    cdef int add_twin(self, const hs.hs_twin_record *record, size_t size_bytes) except -1:
+        cdef uint32_t stack = len(self.paths.nodes)
+        if size_bytes != sizeof(record[0]) or record.stack >= stack or record.thread_label not in self.thread_names:
             raise DamagedStateError
-        cdef uint32_t leaf = self.leaves.data.as_uints[record.base]
+        array.resize_smart(self.twins, len(self.twins) + sizeof(Twin) // sizeof(uint32_t))
+        self.twin(self.twin_count() - 1)[0] = Twin(stack, record.stack, record.thread_label, 0, 0)
+        return self.paths.add_node(0)
+
+    cdef int settle_twins(self) except -1:
+        """Gives a node to each twin that is new, or whose thread's name or plain stack has changed."""
+        cdef uint32_t *nodes = self.paths.nodes.data.as_uints
+        cdef uint32_t label_set_id
+        cdef Twin *twin
         cdef size_t index
-        while self.link(leaf).length > record.shared:
-            leaf = self.link(leaf).parent
-        for index in range(2, count):
-            leaf = self.add_link(leaf, words[index])
-        return self.add_stack(leaf, record.window)
-
-    # Frames up to the C library's call of main are left out, by giving them the depth 0.
-    cdef uint32_t add_link(self, uint32_t parent, uint32_t frame) except 0:
-        cdef Link above = self.link(parent)[0]
-        cdef uint32_t role = self.meaning(frame).role
-        cdef bint is_hidden = role == STARTS_MAIN or (
-            role == C_LIBRARY and parent and self.meaning(above.frame).role == STARTS_MAIN
-        )
-        cdef Link link = Link(parent, frame, UNSET, above.length + 1, above.depth + 1, 0)
-        if is_hidden:
-            link.depth = 0
-        (<Link *>grow(self.links, sizeof(Link)))[0] = link
-        return len(self.links) * sizeof(uint32_t) // sizeof(Link) - 1
-
-    cdef uint32_t insert(self, uint32_t node, uint32_t frame, uint32_t count) except? 0:
-        cdef uint32_t index
-        for index in range(count):
-            node = self.tree.child(node, self.chains.data.as_uints[self.meaning(frame).start + index])
-        return node
-
-    cdef uint32_t node_of(self, uint32_t index, uint32_t dropped) except? 0:
-        cdef uint32_t count = 0, node
-        cdef Link *link = self.link(index)
-        while link.depth > dropped and (link.node == UNSET or link.dropped != dropped):
-            self.path.data.as_uints[count] = index
-            index = link.parent
-            link = self.link(index)
-            count += 1
-        node = link.node if link.depth > dropped else self.insert(0, hs.HS_FRAME_CUT, dropped > 0)
-        self.cut_nodes += count if dropped else 0
-        while count:
-            count -= 1
-            link = self.link(self.path.data.as_uints[count])
-            node = link.node = self.insert(node, link.frame, self.meaning(link.frame).count)
-            link.dropped = dropped
-        return node
-
-    cdef int add_stack(self, uint32_t leaf, int window) except -1:
-        (<uint32_t *>grow(self.leaves, sizeof(leaf)))[0] = leaf
-        cdef int dropped = self.link(leaf).depth - window if window else 0
-        while self.link(leaf).depth > max(dropped, 0) + 1 and not self.meaning(self.link(leaf).frame).innermost_count:
-            leaf = self.link(leaf).parent
-        cdef Link link = self.link(leaf)[0]
-        cdef int step = self.depth // CUTS_PER_DEPTH
-        dropped = max(dropped, link.depth - <int>self.depth, 0)
-        if self.cut_nodes > MOST_CUT_NODES and step > 1 and dropped % step and dropped + step < link.depth:
-            dropped += step - dropped % step
-            self.cuts_coarsely = True
-        cdef uint32_t frame = link.frame if leaf else hs.HS_FRAME_UNKNOWN
-        cdef uint32_t node = self.node_of(link.parent, dropped) if link.depth else 0
-        node = self.insert(node, frame, self.meaning(frame).innermost_count or self.meaning(frame).count)
-        (<uint32_t *>grow(self.nodes, sizeof(node)))[0] = node
+        for index in range(self.settled_twins, self.twin_count()):
+            twin = self.twin(index)
+            if twin.thread_label not in self.label_set_ids:
+                name = self.thread_names[twin.thread_label]
+                self.label_set_ids[twin.thread_label] = self.builder.label_set_id({"thread": name})
+            label_set_id = self.label_set_ids[twin.thread_label]
+            if twin.plain_node != nodes[twin.plain_stack] or twin.label_set_id != label_set_id:
+                twin.plain_node, twin.label_set_id = nodes[twin.plain_stack], label_set_id
+                nodes[twin.stack] = self.builder.twin(twin.plain_node, label_set_id)
+        self.settled_twins = self.twin_count()
         return 0

@@ -1,11 +1,24 @@
 from array import array
-from typing import TypeAlias
+from typing import NamedTuple
 
+from heapsnap.model.process import FailedAllocation, MappedSite
 from heapsnap_ext.collect.state_file import StateCopy
 from heapsnap_ext.model.usage import Usage
 
-# Time; clock; heap, extra, stack, mapped and resident bytes; the label's number; the changes since the row before.
-Row: TypeAlias = tuple[int, int, int, int, int, int, int, int, Usage]
+class Moment(NamedTuple):
+    time: int
+    clock_ns: int
+    heap_bytes: int
+    extra_bytes: int
+    stack_bytes: int
+    mapped_bytes: int
+    rss_bytes: int
+    label: int  # an index into `Definitions.labels`, if it is within them
+    changes: Usage  # since the moment before
+
+class Timeline(NamedTuple):
+    moments: list[Moment]
+    peak_index: int
 
 class LedgerCopy:
     """Stacks in its results are `nodes[stack]`."""
@@ -15,9 +28,14 @@ class LedgerCopy:
 
     @property
     def peak_total_bytes(self) -> int: ...
-    def timeline(self, stride: int) -> tuple[list[Row], int]:
-        """The start, the peak, the end, the named snapshots and every so many others; and the peak's index. Once."""
+    def weighty_stacks(self) -> list[int]:
+        """The core's stacks that have a noticeable share of any figure. Only before the methods below."""
 
-    def allocated(self) -> Usage: ...
-    def mapped(self) -> list[tuple[int, int, int, int, int]]: ...
-    def failures(self) -> list[tuple[int, int]]: ...
+    def measures(self) -> dict[str, Usage]:
+        """By their keys in `Process.measures`: allocated, temporary, regrown and lifetime."""
+
+    def timeline(self, stride: int) -> Timeline:
+        """The start, the peak, the end, the named snapshots and every so many others. Only once."""
+
+    def mapped(self) -> list[MappedSite]: ...
+    def failures(self) -> list[FailedAllocation]: ...

@@ -14,7 +14,7 @@ cdef extern from "state/ledger.h" nogil:
         HS_FRAME_HIDDEN, HS_FRAME_CUT, HS_FRAME_UNKNOWN, HS_FRAME_IMPORT, HS_FRAME_INTERPRETER, HS_FIRST_FRAME
         HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK
         HS_DEFINE_STACK, HS_DEFINE_FRAME, HS_DEFINE_MODULE, HS_DEFINE_FUNCTION, HS_DEFINE_LABEL, HS_DEFINE_COMMAND
-        HS_DEFINE_CHILD
+        HS_DEFINE_CHILD, HS_DEFINE_TWIN, HS_DEFINE_THREAD, HS_THREAD_LABELS, HS_CHURN
         HS_DEFINITIONS, HS_COUNTERS, HS_HISTORY, HS_SNAPSHOTS, HS_RANGES, HS_SITES, HS_RINGS, HS_REGION_COUNT
         HS_MESSAGES
         HS_EXITED, HS_EXECED
@@ -33,8 +33,11 @@ cdef extern from "state/ledger.h" nogil:
         char skip_patterns[HS_SKIP_BYTES]
 
     struct hs_stack_record:
-        uint32_t base
+        uint32_t path
         uint16_t shared, window
+
+    struct hs_twin_record:
+        uint32_t stack, thread_label
 
     struct hs_module_record:
         uint64_t size_bytes, mtime_ns, first_address
@@ -58,7 +61,12 @@ cdef extern from "state/ledger.h" nogil:
 
     struct hs_counter:
         hs_amount live, allocated, at_peak
-        uint64_t peak_epoch
+        uint32_t peak_epoch, churn
+
+    struct hs_churn:
+        hs_amount temporary, regrown
+        int64_t timed_blocks, live_timed_blocks, clock_ns
+        double lived_ns
 
     struct hs_history_entry:
         uint32_t stack, segment
@@ -82,8 +90,8 @@ cdef extern from "state/ledger.h" nogil:
         hs_totals totals
         hs_undo undo
         int64_t interval, start_ns
-        uint64_t peak_epoch, history_count, segment_start
-        uint32_t segment, snapshot_count, periodic_limit
+        uint64_t history_count, segment_start
+        uint32_t peak_epoch, churn_count, segment, snapshot_count, periodic_limit
         bint by_wall_time
         hs_readings readings
         hs_snapshot peak
@@ -119,6 +127,7 @@ cdef extern from "state/ledger.h" nogil:
         hs_counter *counters
         hs_history_entry *history
         hs_snapshot *snapshots
+        hs_churn *churn
 
     struct ring_cursor:
         pass

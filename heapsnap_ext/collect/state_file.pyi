@@ -50,6 +50,7 @@ class StateCopy(NamedTuple):
     history: bytearray
     snapshots: bytearray
     sites: bytearray
+    churn: bytearray
     rings: list[bytearray]
     last_stamp: int  # later events may lack earlier ones of other threads
 
@@ -61,7 +62,7 @@ def encode_config(*, skip_patterns: bytes, allocator_query: bytes, **fields: int
 def read_header(file: int) -> Header | None:
     """None until the core has set the file up."""
 
-def read_definitions(file: int, start_bytes: int) -> bytearray: ...
+def read_definitions(file: int, start_bytes: int, most_bytes: int = ...) -> bytearray: ...
 def copy_state(file: int, is_running: bool) -> StateCopy:
     """A running process's threads go on meanwhile, until their rings are full. Read its definitions afterwards."""
 

@@ -41,7 +41,7 @@ TRACEMALLOC, TRACES_CLEARED, LOST_CHILDREN = hs.HS_TRACEMALLOC, hs.HS_TRACES_CLE
 
 cdef int64_t LEASE_NS = 500_000_000, PATIENCE_NS = 200_000_000
 
-StateCopy = namedtuple("StateCopy", "header counters history snapshots sites rings last_stamp")
+StateCopy = namedtuple("StateCopy", "header counters history snapshots sites churn rings last_stamp")
 
 
 class DamagedStateError(Exception):
@@ -137,11 +137,12 @@ cdef write_region(int file, const hs.hs_header *header, int region, uint64_t sta
         done += os.pwrite(file, data[done : done + piece.size_bytes], piece.offset)
 
 
-def read_definitions(int file, uint64_t start_bytes):
+def read_definitions(int file, uint64_t start_bytes, uint64_t most_bytes=<uint64_t>-1):
     cdef hs.hs_header header
     if not fetch_header(file, &header):
         raise DamagedStateError
-    return read_region(file, &header, hs.HS_DEFINITIONS, start_bytes, 4 * header.definition_words - start_bytes)
+    cdef uint64_t size_bytes = min(4 * header.definition_words - start_bytes, most_bytes)
+    return read_region(file, &header, hs.HS_DEFINITIONS, start_bytes, size_bytes)
 
 
 cdef list read_rings(int file, const hs.hs_header *header):
@@ -188,6 +189,7 @@ cdef read_parts(int file, hs.hs_header *header, bint is_running):
         read_region(file, header, hs.HS_HISTORY, 0, header.ledger.history_count * sizeof(hs.hs_history_entry)),
         read_region(file, header, hs.HS_SNAPSHOTS, 0, header.ledger.snapshot_count * sizeof(hs.hs_snapshot)),
         read_region(file, header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site)),
+        read_region(file, header, hs.HS_CHURN, 0, header.ledger.churn_count * sizeof(hs.hs_churn)),
         rings,
         last_stamp,
     )

@@ -1,4 +1,4 @@
-// Replaces random blocks of 16 to 527 bytes, 12 frames deep. Threads share the work.
+// Replaces random blocks of 16 to 527 bytes, from 16 paths of 12 frames in random order. Threads share the work.
 // Usage: churn [PAIRS [THREADS [LIVE]]]
 #include <pthread.h>
 #include <stdint.h>
@@ -6,25 +6,25 @@
 
 static long pairs = 5000000, threads = 1, live = 50000;
 
-// Touching the block after the call keeps it from becoming a jump.
-#define LEVEL(name, callee)                                                                                            \
-    __attribute__((noinline)) static char *name(size_t size) {                                                         \
-        char *block = callee(size);                                                                                    \
+// Touching the block after a call keeps the call from becoming a jump.
+#define LEVEL(name, call)                                                                                              \
+    __attribute__((noipa)) static char *name(size_t size, unsigned path) {                                             \
+        char *block = call;                                                                                            \
         ((volatile char *)block)[0] = 1;                                                                               \
         return block;                                                                                                  \
     }
-LEVEL(level12, malloc)
-LEVEL(level11, level12)
-LEVEL(level10, level11)
-LEVEL(level9, level10)
-LEVEL(level8, level9)
-LEVEL(level7, level8)
-LEVEL(level6, level7)
-LEVEL(level5, level6)
-LEVEL(level4, level5)
-LEVEL(level3, level4)
-LEVEL(level2, level3)
-LEVEL(level1, level2)
+#define FORK(name, callee)                                                                                             \
+    LEVEL(name##_left, callee(size, path >> 1))                                                                        \
+    LEVEL(name##_right, callee(size, path >> 1))                                                                       \
+    LEVEL(name, (path & 1 ? name##_left : name##_right)(size, path))
+LEVEL(level12, malloc(size))
+LEVEL(level11, level12(size, path))
+FORK(level9, level11)
+FORK(level7, level9)
+LEVEL(level6, level7(size, path))
+FORK(level4, level6)
+FORK(level2, level4)
+LEVEL(level1, level2(size, path))
 
 static void *work(void *seed) {
     uint64_t random = 88172645463325252u + (uintptr_t)seed;
@@ -34,7 +34,7 @@ static void *work(void *seed) {
         random ^= random << 13, random ^= random >> 7, random ^= random << 17;
         char **slot = &blocks[(random >> 32) * count >> 32];
         free(*slot);
-        *slot = level1(16 + random % 512);
+        *slot = level1(16 + random % 512, random >> 9);
     }
     for (uint64_t i = 0; i < count; i++)
         free(blocks[i]);

@@ -1,8 +1,9 @@
-// An order book in maps, strings and shared pointers. Usage: containers [ORDERS]
+// An order book in maps, strings, streams and shared pointers. Usage: containers [ORDERS]
 #include <cstdio>
 #include <map>
 #include <memory>
 #include <random>
+#include <sstream>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -22,7 +23,9 @@ int main(int argc, char **argv) {
         order->customer = "customer-number-" + std::to_string(random() % 5000);
         for (int items = 1 + random() % 4; items > 0; items--)
             order->items.push_back(random() % 1000);
-        by_reference["order-reference-" + std::to_string(random() % (orders / 4))] = order;
+        std::ostringstream reference;
+        reference << "order-reference-" << random() % (orders / 4);
+        by_reference[reference.str()] = order;
         auto &history = by_customer[order->customer];
         if (history.size() == 16)
             history.clear();

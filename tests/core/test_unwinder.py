@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from recording import PROGRAMS, build_core, record
-from support import ROOT, compile_program, require, run
+from support import compile_program, require, run
 
 SQL = (
     "create table t as with recursive n(i) as (select 1 union all select i + 1 from n limit 3000) "
@@ -16,7 +16,7 @@ SQL = (
 REAL_PROGRAMS = {
     "sqlite3": ("sqlite3", ":memory:", SQL),
     "perl": ("perl", "-MData::Dumper", "-e", "my %h = map { $_ => [1..$_ % 9] } 1..500; Dumper([sort keys %h])"),
-    "git": ("git", "diff", "--no-index", "--stat", ROOT / "tests/test_unwinder.py", ROOT / "tests/test_unwinder.py"),
+    "git": ("git", "diff", "--no-index", "--stat", __file__, __file__),
     "python": (sys.executable, "-c", "import ast, json; ast.dump(ast.parse(open(json.__file__).read()))"),
 }
 

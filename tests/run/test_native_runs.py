@@ -43,11 +43,11 @@ def test_a_cut_stack_keeps_its_innermost_frames(tmp_path, depth, levels):
 
 
 def test_frames_have_files_lines_and_inlined_calls(tmp_path):
-    text = "static inline __attribute__((always_inline)) void inner() { sink = new char[50]; }\n"
+    text = "static inline __attribute__((always_inline)) void inner() { sink = new char[50000]; }\n"
     text += "namespace shop { template <class T> FRAME void outer(T) { inner(); work++; } }\n"
     text += "int main() { shop::outer(1); }"
     profile = record(tmp_path, build(tmp_path, text, suffix=".cpp"))
-    (stack,) = [stack for stack, size_bytes, _ in profile.end.usage if size_bytes == 50]
+    (stack,) = [stack for stack, size_bytes, _ in profile.end.usage if size_bytes == 50000]
     frames = profile.stacks.traceback(stack)
     assert [(frame.function.partition("(")[0], frame.line) for frame in frames] == [
         ("main", 8),

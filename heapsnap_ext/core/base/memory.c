@@ -89,6 +89,21 @@ void memory_give_back(void *piece, size_t size_bytes) {
     lock_release(&lock);
 }
 
+size_t memory_mapped_bytes(void) {
+    size_t size_bytes = 0;
+    for (const struct mapping *mapping = ACQUIRE(mappings); mapping; mapping = mapping->next)
+        size_bytes += mapping->size_bytes;
+    return size_bytes;
+}
+
+void memory_mend(void) {
+    if (!lock_is_mine(&lock))
+        return;
+    unused = unused_end = NULL;
+    memset(spare_pieces, 0, sizeof spare_pieces);
+    lock_release(&lock);
+}
+
 // Newest first, so a chunk goes after every record that it holds.
 void memory_release_all(void) {
     while (mappings) {

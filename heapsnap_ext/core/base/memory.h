@@ -9,5 +9,9 @@ void *memory_map(size_t size_bytes);
 void *memory_take(size_t size_bytes);
 // Lets a later `memory_take` of the same size have the piece.
 void memory_give_back(void *piece, size_t size_bytes);
+// The address space that it takes. The caller is in the core, or holds the start lock.
+size_t memory_mapped_bytes(void);
+// See heap/interruption.h.
+void memory_mend(void);
 // No other thread may be using the session.
 void memory_release_all(void);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
@@ -20,6 +21,17 @@ long system_call(long number, long a, long b, long c, long d, long e, long f) {
         result = -errno;
     errno = saved_errno;
     return result;
+}
+
+struct signal_mask block_signals(void) {
+    struct signal_mask mask = {0};
+    mask.is_saved = !SYSCALL(rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &mask.signals, sizeof mask.signals);
+    return mask;
+}
+
+void restore_signals(struct signal_mask mask) {
+    if (mask.is_saved)
+        SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask.signals, NULL, sizeof mask.signals);
 }
 
 int64_t clock_ns(void) {

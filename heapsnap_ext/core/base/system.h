@@ -30,6 +30,13 @@ extern bool (*system_call_guard)(long number, const long arguments[6]);
 
 static inline bool call_failed(long result) { return (unsigned long)result > -4096UL; }
 
+struct signal_mask {
+    uint64_t signals;
+    bool is_saved;
+};
+struct signal_mask block_signals(void);
+void restore_signals(struct signal_mask mask);
+
 int64_t clock_ns(void);
 void sleep_ns(int64_t duration_ns);
 size_t page_bytes(void);

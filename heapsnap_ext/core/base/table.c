@@ -29,14 +29,15 @@ static bool grow(struct table *table) {
     if (size_bytes >= RELEASE_FROM_BYTES)
         SYSCALL(madvise, slots, size_bytes, MADV_POPULATE_WRITE);
     uintptr_t word = (uintptr_t)slots | (64 - bits);
-    table->count = 0;
+    size_t count = 0;
     for (size_t index = 0; index < old_count; index++) {
         if (old_slots[index].value) {
             *slot_for(word, old_slots[index].key) = old_slots[index];
-            table->count++;
+            count++;
         }
     }
     PUBLISH(table->slots_and_shift, word);
+    STORE(table->count, count);
     // Readers may still be in the old slots, so their addresses stay valid.
     if (old_count * sizeof *slots >= RELEASE_FROM_BYTES)
         SYSCALL(madvise, old_slots, old_count * sizeof *slots, MADV_DONTNEED);
@@ -63,20 +64,32 @@ void table_forget_range(struct table *table, uint64_t low, uint64_t high) {
             STORE(slots[index].value, 0);
 }
 
-uint64_t table_remove(struct table *table, uint64_t key) {
+// Moves later entries back, as a search stops at the first free slot.
+void table_close_gap(struct table *table) {
+    if (!table->gap)
+        return;
     uintptr_t word = table->slots_and_shift;
-    struct table_slot *slots = table_slots(word), *slot = word ? slot_for(word, key) : NULL;
+    struct table_slot *slots = table_slots(word);
+    size_t mask = table_mask(word), gap = table->gap - 1;
+    for (size_t next = (gap + 1) & mask; slots[next].key; next = (next + 1) & mask) {
+        if (((next - table_home(word, slots[next].key)) & mask) >= ((next - gap) & mask)) {
+            PUBLISH(slots[gap].value, slots[next].value);
+            PUBLISH(slots[gap].key, slots[next].key);
+            PUBLISH(table->gap, (gap = next) + 1);
+        }
+    }
+    PUBLISH(slots[gap].value, 0);
+    PUBLISH(slots[gap].key, 0);
+    PUBLISH(table->gap, 0);
+}
+
+uint64_t table_remove(struct table *table, uint64_t key) {
+    struct table_slot *slot = table->slots_and_shift ? slot_for(table->slots_and_shift, key) : NULL;
     if (!slot || !slot->key)
         return 0;
     uint64_t value = slot->value;
-    size_t mask = table_mask(word), gap = slot - slots;
-    for (size_t next = (gap + 1) & mask; slots[next].key; next = (next + 1) & mask) {
-        if (((next - table_home(word, slots[next].key)) & mask) >= ((next - gap) & mask)) {
-            slots[gap] = slots[next];
-            gap = next;
-        }
-    }
-    slots[gap] = (struct table_slot){0};
-    table->count--;
+    PUBLISH(table->gap, slot - table_slots(table->slots_and_shift) + 1);
+    table_close_gap(table);
+    PUBLISH(table->count, table->count - 1);
     return value;
 }

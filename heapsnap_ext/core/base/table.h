@@ -10,6 +10,7 @@ struct table_slot {
 struct table {
     uintptr_t slots_and_shift; // one word, so that a reader sees a matching pair
     size_t count;
+    size_t gap; // one more than the slot that a removal is filling, or 0
 };
 
 HOT struct table_slot *table_slots(uintptr_t slots_and_shift) { return (struct table_slot *)(slots_and_shift & -64); }
@@ -42,3 +43,5 @@ bool table_set(struct table *table, uint64_t key, uint64_t value);
 void table_forget_range(struct table *table, uint64_t low, uint64_t high);
 // Returns the value and frees its slot. Only for tables whose readers also hold the lock.
 uint64_t table_remove(struct table *table, uint64_t key);
+// Completes a removal that was interrupted.
+void table_close_gap(struct table *table);

@@ -20,6 +20,7 @@ static bool filter_is_used;
 
 static PER_SESSION struct lock lock;
 PER_SESSION struct table hashed_blocks; // read and written under `lock`
+static PER_SESSION struct table timing_weights; // read and written under `lock`; it has the keys of `hashed_blocks`
 
 void blocks_clear_filter(void) {
     if (filter_is_used) {
@@ -103,10 +104,12 @@ static void adjust_filter(uintptr_t address, int change) {
 
 static struct block remove_hashed(enum domain domain, uintptr_t address) {
     uint64_t value = table_remove(&hashed_blocks, hashed_key(domain, address));
-    if (value)
-        adjust_filter(address, -1);
+    if (!value)
+        return (struct block){0};
+    adjust_filter(address, -1);
     return (struct block){.stack = value >> (HASHED_SIZE_BITS + SAMPLE_BITS),
                           .samples = value >> HASHED_SIZE_BITS & ((1 << SAMPLE_BITS) - 1),
+                          .timing_weight = table_remove(&timing_weights, hashed_key(domain, address)),
                           .size_bytes = value & ((1ULL << HASHED_SIZE_BITS) - 1)};
 }
 
@@ -115,7 +118,9 @@ static bool put_hashed(enum domain domain, uintptr_t address, struct block block
         return false;
     *stale = remove_hashed(domain, address);
     uint64_t value = ((uint64_t)block.stack << SAMPLE_BITS | block.samples) << HASHED_SIZE_BITS | block.size_bytes;
-    bool is_stored = table_set(&hashed_blocks, hashed_key(domain, address), value);
+    uint64_t key = hashed_key(domain, address);
+    bool is_stored = (!block.timing_weight || table_set(&timing_weights, key, block.timing_weight)) &&
+                     table_set(&hashed_blocks, key, value);
     if (is_stored)
         adjust_filter(address, 1);
     lock_release(&lock);
@@ -124,6 +129,10 @@ static bool put_hashed(enum domain domain, uintptr_t address, struct block block
 
 bool blocks_put(enum domain domain, uintptr_t address, struct block block, struct block stale[MOST_STALE]) {
     stale[0] = stale[1] = (struct block){0};
+    if (block.timing_weight) {
+        stale[1] = take_shadowed(domain, address);
+        return put_hashed(domain, address, block, stale);
+    }
     // A shadow needs much address space at once, so under a limit the hash table may still have room.
     bool is_sparse = block.size_bytes >= HASHED_FROM_BYTES || session.config.sample_bytes;
     return (!is_sparse && put_shadowed(domain, address, block, stale)) || put_hashed(domain, address, block, stale);
@@ -164,4 +173,12 @@ uintptr_t blocks_find_around(uintptr_t address) {
     }
     lock_release(&lock);
     return found;
+}
+
+void blocks_mend(void) {
+    if (!lock_is_mine(&lock))
+        return;
+    table_close_gap(&hashed_blocks);
+    table_close_gap(&timing_weights);
+    lock_release(&lock);
 }

@@ -2,6 +2,7 @@
 //
 // Most blocks have a 32-bit slot in a shadow of the address space. It shares the allocator's locality and needs
 // no lock, as only a block's owner touches its slot. Large and sampled blocks are too sparse for that, and are hashed.
+// So are the few that are timed, as a slot has no bit to mark them.
 #pragma once
 
 #include "base/arch/arch.h"
@@ -12,8 +13,9 @@
 enum domain { DOMAIN_MALLOC, DOMAIN_PYTHON, DOMAIN_POOL };
 
 struct block {
-    uint32_t stack;   // HS_STACK_NONE if there is no block
-    uint32_t samples; // 0 if it stands only for itself
+    uint32_t stack;         // HS_STACK_NONE if there is no block
+    uint16_t samples;       // 0 if it stands only for itself
+    uint16_t timing_weight; // 0 unless its lifetime is measured, on behalf of so many blocks
     uint64_t size_bytes;
 };
 
@@ -98,5 +100,7 @@ HOT struct block blocks_take(enum domain domain, uintptr_t address) {
 // An address in the first granule of the malloc block that holds this one, or 0. Slow.
 uintptr_t blocks_find_around(uintptr_t address);
 
+// See interruption.h.
+void blocks_mend(void);
 // For the start of a session.
 void blocks_clear_filter(void);

@@ -14,5 +14,7 @@ HOT uint32_t capture_native_stack(struct thread *thread, const struct caller *ca
 HOT uint32_t capture_stack(struct thread *thread, const struct caller *caller) {
     if (UNLIKELY(session.counts_only))
         return HS_STACK_CUT;
-    return LOAD(python_status.state) ? python_capture_stack(thread, caller) : capture_native_stack(thread, caller);
+    bool has_python = LOAD(python_status.state);
+    uint32_t stack = has_python ? python_capture_stack(thread, caller) : capture_native_stack(thread, caller);
+    return labelled_stack(&thread->label, stack);
 }

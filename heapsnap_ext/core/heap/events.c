@@ -55,16 +55,18 @@ bool events_add_ring(struct thread *thread) {
     return thread->ring;
 }
 
-static bool make_room(size_t event_count, struct ledger_view *view) {
-    struct hs_ledger *ledger = &store.header->ledger;
+static bool make_room(size_t event_count) {
+    const struct hs_ledger *ledger = &store.header->ledger;
     size_t snapshot_count = ledger->snapshot_count + ledger->periodic_limit + 2;
-    if (!store_reserve(HS_COUNTERS, ACQUIRE(store.header->stack_count) * sizeof *view->counters) ||
-        !store_reserve(HS_HISTORY, (ledger->history_count + event_count) * sizeof *view->history) ||
-        !store_reserve(HS_SNAPSHOTS, snapshot_count * sizeof *view->snapshots))
-        return false;
-    *view = (struct ledger_view){ledger, store.regions[HS_COUNTERS].data, store.regions[HS_HISTORY].data,
-                                 store.regions[HS_SNAPSHOTS].data};
-    return true;
+    return store_reserve(HS_COUNTERS, ACQUIRE(store.header->stack_count) * sizeof(struct hs_counter)) &&
+           store_reserve(HS_HISTORY, (ledger->history_count + event_count) * sizeof(struct hs_history_entry)) &&
+           store_reserve(HS_CHURN, (ledger->churn_count + event_count) * sizeof(struct hs_churn)) &&
+           store_reserve(HS_SNAPSHOTS, snapshot_count * sizeof(struct hs_snapshot));
+}
+
+static struct ledger_view current_view(void) {
+    return (struct ledger_view){&store.header->ledger, store.regions[HS_COUNTERS].data, store.regions[HS_HISTORY].data,
+                                store.regions[HS_SNAPSHOTS].data, store.regions[HS_CHURN].data};
 }
 
 static struct hs_readings take_readings(int64_t now_ns, bool is_urgent) {
@@ -92,9 +94,9 @@ static bool apply_batch(struct thread *thread, int64_t now_ns, struct request re
     arch_finish_stamp();
     size_t event_count, count = ledger_open_cursors(rings, header->ring_count, cursors, &event_count);
     uint32_t stack_count = ACQUIRE(header->stack_count);
-    struct ledger_view view;
-    if (!make_room(event_count, &view))
+    if (!make_room(event_count))
         return false;
+    struct ledger_view view = current_view();
     bool is_alone = thread && count == 1 && cursors[0].ring == thread->ring;
     struct hs_readings readings = take_readings(now_ns, request.is_urgent);
 
@@ -126,7 +128,7 @@ static bool apply_batch(struct thread *thread, int64_t now_ns, struct request re
 }
 
 static bool run_batch(struct thread *thread, struct request request) {
-    if (request.must_wait ? !lock_take(&ledger_lock) : LOAD(ledger_lock.word) || !lock_try(&ledger_lock))
+    if (request.must_wait ? !lock_take(&ledger_lock) : !lock_try(&ledger_lock))
         return false;
     int64_t now_ns;
     while ((now_ns = clock_ns()) < LOAD(store.header->hold_until_ns) && request.must_wait)
@@ -137,6 +139,19 @@ static bool run_batch(struct thread *thread, struct request request) {
                       apply_batch(thread, now_ns, request);
     lock_release(&ledger_lock);
     return is_applied;
+}
+
+// The ledger is made to survive a death between any two stores, and this is no worse.
+void events_mend(void) {
+    if (!lock_is_mine(&ledger_lock))
+        return;
+    struct hs_header *header = store.header;
+    if (header->batch_sequence % 2) {
+        struct ledger_view view = current_view();
+        ledger_recover(&view, rings, header->ring_count);
+        PUBLISH(header->batch_sequence, header->batch_sequence + 1);
+    }
+    lock_release(&ledger_lock);
 }
 
 static uint64_t waiting_events(const struct thread *thread) { return thread->head - ACQUIRE(thread->ring->tail); }

@@ -49,6 +49,8 @@ HOT void events_add(struct thread *thread, struct hs_event first, struct hs_even
 }
 
 bool events_add_ring(struct thread *thread);
+// See interruption.h.
+void events_mend(void);
 
 // These apply all that has happened first, and need the caller to be in the core. False if the session has stopped.
 bool events_apply_all(void);

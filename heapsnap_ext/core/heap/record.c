@@ -18,11 +18,31 @@ HOT struct hs_event event_of(enum domain domain, struct block block, int sign) {
     return event;
 }
 
-void record_freed_block(struct thread *thread, enum domain domain, struct block block) {
+static uint32_t temporary_flag(struct thread *thread, uintptr_t address) {
+    uint32_t flag = churn_note_free(&thread->churn, address);
+    return thread->churn.sample_budget == this_thread.sample_budget ? flag : 0;
+}
+
+// Ends the block's lifetime, and gives the event that takes it off the heap.
+HOT struct hs_event retire(struct thread *thread, enum domain domain, struct block block, uint32_t temporary_flag) {
+    if (UNLIKELY(block.timing_weight))
+        churn_time_block(thread, block, -1);
+    struct hs_event event = event_of(domain, block, -1);
+    event.kind = temporary_flag;
+    return event;
+}
+
+static void count_free(struct thread *thread, enum domain domain, struct block block, uint32_t temporary_flag) {
     if (session.config.stacks)
         record_stack_use(thread, (uintptr_t)__builtin_frame_address(0));
     if (block.stack > HS_STACK_IGNORED)
-        events_add(thread, event_of(domain, block, -1), (struct hs_event){0});
+        events_add(thread, retire(thread, domain, block, temporary_flag), (struct hs_event){0});
+}
+
+void record_freed_block(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
+    if (block.stack > HS_STACK_IGNORED && !session.config.sample_bytes && churn_may_be_outgrown(&thread->churn, block))
+        churn_count_if_outgrown(thread, block);
+    count_free(thread, domain, block, temporary_flag(thread, address));
 }
 
 static void record_failure(uint32_t stack, uint64_t size_bytes) {
@@ -36,14 +56,15 @@ static bool remember_slowly(struct thread *thread, enum domain domain, uintptr_t
     bool is_stored = blocks_put(domain, address, block, stale);
     for (int index = 0; index < MOST_STALE; index++)
         if (stale[index].stack)
-            record_freed_block(thread, domain, stale[index]);
+            count_free(thread, domain, stale[index], 0);
     if (!is_stored)
         __atomic_fetch_add(&store.header->lost_blocks, 1, __ATOMIC_RELAXED);
     return is_stored;
 }
 
 HOT bool remember(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
-    uint32_t *slot = session.config.sample_bytes ? NULL : find_recent_slot(thread->recent_leaves, domain, address);
+    bool is_hashed = session.config.sample_bytes || block.timing_weight;
+    uint32_t *slot = is_hashed ? NULL : find_recent_slot(thread->recent_leaves, domain, address);
     return blocks_put_quickly(slot, block.stack, block.size_bytes) || remember_slowly(thread, domain, address, block);
 }
 
@@ -53,6 +74,22 @@ HOT bool is_wanted(struct thread *thread, struct block *block) {
     if (!config->heap || config->pages_as_heap || LOAD(session.pauses) > 0)
         return false;
     return block->size_bytes >= config->sample_bytes || (block->samples = count_samples(thread, block->size_bytes));
+}
+
+HOT void count_allocation(struct thread *thread, enum domain domain, uintptr_t address, struct block block,
+                          const struct old_block *old) {
+    struct hs_event freed = {0};
+    if (old && old->block.stack > HS_STACK_IGNORED) {
+        freed = retire(thread, old->domain, old->block, old->temporary_flag);
+        freed.kind |= HS_EVENT_RESIZED;
+        if (block.size_bytes > old->block.size_bytes && !session.config.sample_bytes)
+            churn_count_growth(thread, block.stack, address == old->address ? 0 : old->block.size_bytes);
+    }
+    churn_note_allocation(&thread->churn, address, block);
+    thread->churn.sample_budget = this_thread.sample_budget;
+    events_add(thread, freed, event_of(domain, block, 1));
+    if (block.timing_weight)
+        churn_time_block(thread, block, 1);
 }
 
 void record_new_block(struct thread *thread, enum domain domain, uintptr_t address, uint64_t size_bytes,
@@ -69,14 +106,15 @@ void record_new_block(struct thread *thread, enum domain domain, uintptr_t addre
         // As in Massif, an ignored block stays ignored wherever it is resized.
         bool was_ignored = old && old->block.stack == HS_STACK_IGNORED;
         block.stack = was_ignored ? HS_STACK_IGNORED : stack ? stack : capture_stack(thread, caller);
+        if (block.stack > HS_STACK_IGNORED && churn_wants_timing(&thread->churn, block.stack))
+            block.timing_weight = churn_begin_timing(&thread->churn, block.stack);
         if (block.stack && !remember(thread, domain, address, block))
             block.stack = HS_STACK_NONE;
     }
-    struct hs_event freed = old ? event_of(old->domain, old->block, -1) : (struct hs_event){0};
     if (block.stack > HS_STACK_IGNORED)
-        freed.kind = HS_EVENT_RESIZED;
-    if (block.stack > HS_STACK_IGNORED || freed.stack > HS_STACK_IGNORED)
-        events_add(thread, freed, event_of(domain, block, 1));
+        count_allocation(thread, domain, address, block, old);
+    else if (old)
+        count_free(thread, old->domain, old->block, old->temporary_flag);
 }
 
 void record_before_resize(struct old_block *old, enum domain domain, void *old_address) {
@@ -88,6 +126,7 @@ void record_before_resize(struct old_block *old, enum domain domain, void *old_a
         uint32_t *slot = find_recent_slot(thread->recent_leaves, domain, old->address);
         struct block block = blocks_take_at(slot, domain, old->address);
         old->block = block.stack == HS_STACK_IGNORED ? pools_release_host(thread, old->address, block) : block;
+        old->temporary_flag = block.stack ? temporary_flag(thread, old->address) : 0;
     }
     old->session_id = this_thread.session_id;
     leave_core();
@@ -101,12 +140,12 @@ void record_after_resize(struct old_block *old, enum domain domain, void *addres
     if (!thread)
         return;
     if (old->session_id != this_thread.session_id)
-        old->block.stack = HS_STACK_NONE;
+        old->block = (struct block){0};
     bool is_kept = !address && !is_freed;
     if (is_kept && old->block.stack && !remember(thread, old->domain, old->address, old->block))
-        record_freed_block(thread, old->domain, old->block);
+        count_free(thread, old->domain, old->block, 0);
     if (!is_kept && (!address || this_thread.inside))
-        record_freed_block(thread, old->domain, old->block);
+        count_free(thread, old->domain, old->block, old->temporary_flag);
     else if (!this_thread.inside)
         record_new_block(thread, domain, (uintptr_t)address, size_bytes, caller, HS_STACK_NONE, old);
     leave_core();

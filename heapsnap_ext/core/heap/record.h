@@ -32,12 +32,13 @@ struct old_block {
     enum domain domain;
     uintptr_t address;
     uint64_t session_id;
+    uint32_t temporary_flag;
 };
 
 // These need the caller to be in the core. A `stack` of HS_STACK_NONE has not been captured yet.
 void record_new_block(struct thread *thread, enum domain domain, uintptr_t address, uint64_t size_bytes,
                       const struct caller *caller, uint32_t stack, const struct old_block *old);
-void record_freed_block(struct thread *thread, enum domain domain, struct block block);
+void record_freed_block(struct thread *thread, enum domain domain, uintptr_t address, struct block block);
 
 // After the allocator has answered; `address` is NULL if it failed.
 HOT void record_allocation(enum domain domain, void *address, size_t size_bytes, const struct caller *caller) {
@@ -47,8 +48,11 @@ HOT void record_allocation(enum domain domain, void *address, size_t size_bytes,
     uint32_t *slot = find_recent_slot(thread->recent_leaves, domain, (uintptr_t)address);
     __builtin_prefetch(slot, 1);
     uint32_t stack = LIKELY(LOAD(session.is_plain) && address) ? capture_stack(thread, caller) : HS_STACK_NONE;
-    if (LIKELY(stack > HS_STACK_IGNORED && blocks_put_quickly(slot, stack, size_bytes))) {
-        events_write(thread, exact_event(domain, (struct block){stack, 0, size_bytes}, 1, events_stamp(thread)));
+    if (LIKELY(stack > HS_STACK_IGNORED && !churn_wants_timing(&thread->churn, stack) &&
+               blocks_put_quickly(slot, stack, size_bytes))) {
+        struct block block = {.stack = stack, .size_bytes = size_bytes};
+        churn_note_allocation(&thread->churn, (uintptr_t)address, block);
+        events_write(thread, exact_event(domain, block, 1, events_stamp(thread)));
         events_publish(thread);
     } else {
         record_new_block(thread, domain, (uintptr_t)address, size_bytes, caller, stack, NULL);
@@ -71,11 +75,14 @@ HOT void record_free(enum domain domain, void *address) {
     __builtin_prefetch(slot, 1); // a stamp waits for earlier loads, but not for this
     uint64_t stamp = events_stamp(thread);
     struct block block = python_has_ended() ? (struct block){0} : blocks_take_at(slot, domain, (uintptr_t)address);
-    if (LIKELY(block.stack > HS_STACK_IGNORED && LOAD(session.is_plain))) {
-        events_write(thread, exact_event(domain, block, -1, stamp));
+    if (LIKELY(block.stack > HS_STACK_IGNORED && LOAD(session.is_plain) && !block.timing_weight &&
+               !churn_may_be_outgrown(&thread->churn, block))) {
+        struct hs_event event = exact_event(domain, block, -1, stamp);
+        event.kind = churn_note_free(&thread->churn, (uintptr_t)address);
+        events_write(thread, event);
         events_publish(thread);
     } else if (block.stack) {
-        record_freed_block(thread, domain, pools_release_host(thread, (uintptr_t)address, block));
+        record_freed_block(thread, domain, (uintptr_t)address, pools_release_host(thread, (uintptr_t)address, block));
     }
     leave_core();
 }

@@ -3,17 +3,9 @@
 
 #include "heap/threads.h"
 
-// SplitMix64.
-static uint64_t next_random(struct thread *thread) {
-    uint64_t value = thread->random += 0x9e3779b97f4a7c15;
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
-}
-
 // From one picked byte to the next.
 static uint64_t next_distance(struct thread *thread) {
-    uint64_t window_bytes = session.config.sample_bytes, position = 1 + next_random(thread) % window_bytes;
+    uint64_t window_bytes = session.config.sample_bytes, position = 1 + next_random(&thread->random) % window_bytes;
     uint64_t distance = thread->window_rest + position;
     thread->window_rest = window_bytes - position;
     return distance;

@@ -14,5 +14,13 @@ HOT bool passes_unsampled(size_t size_bytes) {
     return true;
 }
 
+// SplitMix64.
+static inline uint64_t next_random(uint64_t *state) {
+    uint64_t value = *state += 0x9e3779b97f4a7c15;
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+    value = (value ^ value >> 27) * 0x94d049bb133111eb;
+    return value ^ value >> 31;
+}
+
 // How many picked bytes lie in a block that is smaller than a window: at most 2.
 uint32_t count_samples(struct thread *thread, uint64_t size_bytes);

@@ -12,13 +12,13 @@
 enum { SETTLE_NS = 200000, MOST_WAITS = 50000, SPARE_LEVELS = 8, LEVELS_PER_PYTHON_FRAME = 4 };
 
 static PER_SESSION struct thread *threads;
-static PER_SESSION struct thread *next_to_offer; // the rest of the list since the last look for dead threads
-static PER_SESSION size_t joins_until_look;
+static PER_SESSION struct thread *next_to_offer; // the rest of the list since dead threads were last swept
+static PER_SESSION size_t joins_until_sweep;
 
 static bool is_alive(int32_t tid) { return SYSCALL(tgkill, process_page.pid, tid, 0) != -ESRCH; }
 
-// Looking costs a system call for each thread, so the looks thin out as the live threads grow in number.
-static void look_for_dead_threads(int32_t own_tid) {
+// A sweep costs a system call for each thread, so sweeps become rarer as the live threads grow in number.
+static void sweep_dead_threads(int32_t own_tid) {
     size_t live_count = 0;
     for (struct thread *thread = threads; thread; thread = thread->next) {
         if (thread->tid && (thread->tid == own_tid || !is_alive(thread->tid)))
@@ -26,7 +26,7 @@ static void look_for_dead_threads(int32_t own_tid) {
         live_count += thread->tid != 0;
     }
     next_to_offer = threads;
-    joins_until_look = live_count / 2;
+    joins_until_sweep = live_count / 2;
 }
 
 static struct thread *take_spare(void) {
@@ -49,19 +49,30 @@ static struct thread *make_thread(void) {
 
 struct thread *thread_join(void) {
     int32_t tid = SYSCALL(gettid);
-    if (!take_spare() && !joins_until_look--)
-        look_for_dead_threads(tid);
+    if (!take_spare() && !joins_until_sweep--)
+        sweep_dead_threads(tid);
     struct thread *thread = take_spare() ? take_spare() : make_thread();
     if (!thread) {
         session_stop(HS_STOP_NO_ROOM);
         return NULL;
     }
     native_walker_forget(&thread->native);
-    thread->random = 0;
+    recent_stacks_forget(&thread->recent_stacks);
+    thread->random = thread->churn.newest_block = 0;
     STORE(thread->busy, &this_thread.busy);
     PUBLISH(thread->tid, tid);
+    thread_label_start(thread, tid);
     return thread;
 }
+
+struct thread *thread_find(int32_t tid) {
+    struct thread *thread = ACQUIRE(threads);
+    while (thread && ACQUIRE(thread->tid) != tid)
+        thread = thread->next;
+    return thread;
+}
+
+void threads_forget(void) { threads = next_to_offer = NULL; }
 
 // The kernel reads the flag, as it may have been unmapped with a dead thread's stack.
 static bool stays_busy(const struct thread *thread) {

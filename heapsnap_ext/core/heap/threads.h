@@ -1,7 +1,8 @@
 // What each thread has in a session. A dead thread's share goes to a later one, so no exit hook is needed.
 #pragma once
 
-#include "heap/blocks.h"
+#include "heap/churn.h"
+#include "heap/thread_labels.h"
 #include "stacks/recent_stacks.h"
 
 // Only the thread that has it uses it, except where noted.
@@ -12,6 +13,8 @@ struct thread {
     struct python_walker *python;   // NULL until it is needed
     struct recent_leaf recent_leaves[RECENT_LEAVES];
     struct recent_stacks recent_stacks;
+    struct churn_watch churn;
+    struct thread_label label;
     struct native_walker native;
     uint64_t random, sample_reserve, window_rest; // see sampling.c
     int64_t stack_bytes;
@@ -24,5 +27,9 @@ struct thread {
 
 // Under the start lock. If there is no room, it stops the session.
 struct thread *thread_join(void);
+// NULL if that thread has not joined.
+struct thread *thread_find(int32_t tid);
+// Before the session's memory is released. Under the start lock.
+void threads_forget(void);
 // Waits until the threads that are in the core have left it. They must have been given a reason not to return.
 void threads_wait_until_idle(void);

@@ -10,12 +10,13 @@ static size_t product_or_most(size_t count, size_t size) {
 
 RECORDING void *recorded_malloc(size_t size) {
     this_thread.inside = true;
-    return record_malloc(allocator.malloc(size), size, CALLER);
+    return record_malloc(WITH_ROOM(size, allocator.malloc(size)), size, CALLER);
 }
 
 RECORDING void *recorded_calloc(size_t count, size_t size) {
     this_thread.inside = true;
-    return record_malloc(allocator.calloc(count, size), product_or_most(count, size), CALLER);
+    size_t size_bytes = product_or_most(count, size);
+    return record_malloc(WITH_ROOM(size_bytes, allocator.calloc(count, size)), size_bytes, CALLER);
 }
 
 EXPORTED void *malloc(size_t size) { return passes(size) ? allocator.malloc(size) : recorded_malloc(size); }
@@ -31,7 +32,7 @@ __attribute__((noinline)) static void *allocate_aligned(void *(*function)(size_t
     if (passes(counted_bytes))
         return function(alignment, size);
     this_thread.inside = true;
-    return record_malloc(function(alignment, size), counted_bytes, caller);
+    return record_malloc(WITH_ROOM(counted_bytes, function(alignment, size)), counted_bytes, caller);
 }
 
 static void *call_valloc(size_t unused, size_t size) { return allocator.valloc(size); }
@@ -56,6 +57,8 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
         return allocator.posix_memalign(block, alignment, size);
     this_thread.inside = true;
     int error = allocator.posix_memalign(block, alignment, size);
+    if (error == ENOMEM && gives_up_tables_for(size))
+        error = allocator.posix_memalign(block, alignment, size);
     record_malloc(error ? NULL : *block, error == EINVAL ? 0 : size, CALLER);
     return error;
 }
@@ -94,7 +97,7 @@ HOT void *resize(void *old_block, size_t size, const struct caller *caller) {
     struct block_home home = session.config.pages_as_heap ? pages_before_release(old_block) : (struct block_home){0};
     bool was_inside = this_thread.inside;
     this_thread.inside = true;
-    void *block = allocator.realloc(old_block, size);
+    void *block = WITH_ROOM(size, allocator.realloc(old_block, size));
     this_thread.inside = was_inside;
     record_after_resize(&old, DOMAIN_MALLOC, block, size, !size, caller);
     if (session.config.pages_as_heap)

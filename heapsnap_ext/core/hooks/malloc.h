@@ -5,11 +5,19 @@
 
 #include "heap/record.h"
 #include "heap/sampling.h"
+#include "heap/shortage.h"
 #include "hooks/allocator.h"
 #include "hooks/pages.h"
 
 // Whether an allocation needs no recording.
 HOT bool passes(size_t size_bytes) { return UNLIKELY(this_thread.inside) || passes_unsampled(size_bytes); }
+
+// Makes a call that returns NULL if it cannot get so many bytes, and makes it again if the core could make room.
+#define WITH_ROOM(size_bytes, call)                                                                                    \
+    ({                                                                                                                 \
+        void *first = call;                                                                                            \
+        LIKELY(first) || !gives_up_tables_for(size_bytes) ? first : call;                                              \
+    })
 
 HOT void *record_malloc(void *block, size_t size_bytes, const struct caller *caller) {
     this_thread.inside = false;

@@ -8,6 +8,7 @@
 
 #include "heap/capture.h"
 #include "heap/mappings.h"
+#include "heap/shortage.h"
 #include "hooks/allocator.h"
 #include "hooks/mmap.h"
 #include "hooks/next.h"
@@ -58,6 +59,8 @@ static bool is_counted(int flags, const struct caller *caller) {
 
 EXPORTED void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
     void *address = next_mmap(wanted, size, protection, flags, file, offset);
+    if (UNLIKELY(address == MAP_FAILED) && (errno == ENOMEM || errno == EAGAIN) && gives_up_tables_for(size))
+        address = next_mmap(wanted, size, protection, flags, file, offset);
     const struct caller *caller = CALLER;
     if (address == MAP_FAILED || !(flags & MAP_FIXED || is_counted(flags, caller)))
         return address;

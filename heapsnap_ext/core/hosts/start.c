@@ -107,12 +107,6 @@ static void start_locked(void) {
     errno = saved_errno;
 }
 
-// Not `lock_take`, which needs a session to stop.
-static void take_start_lock(void) {
-    while (!lock_try(&process_page.start_lock))
-        sleep_ns(10000);
-}
-
 bool session_start(void) {
     take_start_lock();
     start_locked();

@@ -235,29 +235,51 @@ static const uint8_t *find_fde(const uint8_t *header, const uint8_t *table, size
     return low ? header + entries[low - 1].fde : NULL;
 }
 
-union rule cfi_rule(const uint8_t *header, uintptr_t address) {
-    const union rule outermost = {.kind = RULE_OUTERMOST}, complex = {.kind = RULE_COMPLEX};
-    if (!header)
-        return outermost;
-    if (!ARCH_HAS_UNWINDER || header[0] != 1 || header[2] != PE_UDATA4 || header[3] != PE_DATAREL_SDATA4)
-        return complex;
+// A function's CFI, ready to be run.
+struct function {
+    struct decoder decoder;
+    const uint8_t *end;
+    enum { FUNCTION_FOUND, FUNCTION_MISSING, FUNCTION_COMPLEX } outcome;
+};
+
+static void find_function(struct function *function, const uint8_t *header, uintptr_t address) {
+    *function = (struct function){.outcome = FUNCTION_COMPLEX};
+    if (header[0] != 1 || header[2] != PE_UDATA4 || header[3] != PE_DATAREL_SDATA4)
+        return;
     const uint8_t *next = header + 4;
     read_encoded(&next, header[1]);
     size_t count = read_fixed(&next, 4);
-    if (!(next = find_fde(header, next, count, address)))
-        return outermost;
-
+    if (!(next = find_fde(header, next, count, address))) {
+        function->outcome = FUNCTION_MISSING;
+        return;
+    }
     uint64_t size_bytes = read_fixed(&next, 4);
     const uint8_t *body = next;
-    struct decoder decoder = {0};
+    struct decoder *decoder = &function->decoder;
     uint8_t encoding = 0;
     bool is_augmented;
-    if (size_bytes == UINT32_MAX || !run_cie(&decoder, body - read_fixed(&next, 4), &encoding, &is_augmented))
-        return complex;
-    decoder.location = read_encoded(&next, encoding);
-    if (address - decoder.location >= read_encoded(&next, encoding & 0x0f))
-        return outermost;
+    if (size_bytes == UINT32_MAX || !run_cie(decoder, body - read_fixed(&next, 4), &encoding, &is_augmented))
+        return;
+    decoder->location = read_encoded(&next, encoding);
+    bool is_within = address - decoder->location < read_encoded(&next, encoding & 0x0f);
     uint64_t augmentation_bytes = is_augmented ? read_unsigned(&next) : 0;
-    decoder.next = next + augmentation_bytes;
-    return run(&decoder, body + size_bytes, address) ? rule_of_row(&decoder.row) : complex;
+    decoder->next = next + augmentation_bytes;
+    function->end = body + size_bytes;
+    function->outcome = is_within ? FUNCTION_FOUND : FUNCTION_MISSING;
+}
+
+union rule cfi_rule(const uint8_t *header, uintptr_t address) {
+    const union rule guessed = {.kind = RULE_GUESSED, .frame_words = 2, .return_words = 1, .fp_words = 1};
+    if (!header)
+        return guessed;
+    struct function function;
+    find_function(&function, header, address);
+    if (function.outcome == FUNCTION_MISSING) {
+        // A coroutine's first frame returns to the start of a function, which has made no call.
+        find_function(&function, header, address + 1);
+        return function.outcome == FUNCTION_FOUND ? (union rule){.kind = RULE_OUTERMOST} : guessed;
+    }
+    if (!ARCH_HAS_UNWINDER || function.outcome == FUNCTION_COMPLEX || !run(&function.decoder, function.end, address))
+        return (union rule){.kind = RULE_COMPLEX};
+    return rule_of_row(&function.decoder.row);
 }

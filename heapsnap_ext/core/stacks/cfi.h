@@ -7,6 +7,7 @@ enum rule_kind {
     RULE_FROM_SP = 1, // the caller's stack pointer is sp + frame_words
     RULE_FROM_FP,     // it is fp + frame_words
     RULE_REALIGNED,   // it is stored at fp - frame_words, and the caller's fp is stored at fp
+    RULE_GUESSED,     // no table covers the address, so this is RULE_FROM_FP in the hope that there is a frame pointer
     RULE_OUTERMOST,
     RULE_COMPLEX, // a signal frame or an expression: left to libgcc
 };
@@ -23,5 +24,5 @@ union rule {
     uint64_t word;
 };
 
-// `address` lies inside the call instruction. Code without CFI is outermost, as nothing says where its caller is.
+// `address` lies inside the call instruction.
 union rule cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t address);

@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "base/hash.h"
 #include "base/loader.h"
 #include "base/memory.h"
 #include "stacks/python.h"
@@ -26,12 +27,7 @@ static PER_SESSION struct module *modules;
 // Under the definitions' lock. Threads may have little stack.
 static char path[PATH_MAX], maps[2 * PATH_MAX];
 
-static uint64_t hash_name(const char *name) {
-    uint64_t hash = 0;
-    while (*name)
-        hash = (hash ^ (uint8_t)*name++) * 0x100000001b3;
-    return hash;
-}
+static uint64_t hash_name(const char *name) { return hash_bytes(0, name, strlen(name)); }
 
 static bool take_path_from_line(const char *line, uintptr_t address) {
     const char *field = line, *name = strchr(line, '/');
@@ -136,6 +132,8 @@ union rule learn_rule(uintptr_t return_address) {
     python_notice_module(&loaded);
     const ElfW(Phdr) *index = loader_segment(&loaded, PT_GNU_EH_FRAME);
     union rule rule = cfi_rule(index ? (const uint8_t *)(loaded.bias + index->p_vaddr) : NULL, address);
+    if (rule.kind == RULE_GUESSED && loaded.bias && loaded.bias == getauxval(AT_BASE))
+        rule.kind = RULE_OUTERMOST; // the loader's entry point has no table
     if (!lock_take(&definitions_lock))
         return unknown;
     bool is_own = span_holds(loaded.span, (uintptr_t)learn_rule);
@@ -143,6 +141,27 @@ union rule learn_rule(uintptr_t return_address) {
     table_set(&rules_by_address, return_address, rule.word);
     lock_release(&definitions_lock);
     return rule;
+}
+
+bool is_in_code(uintptr_t address) {
+    struct loaded_module loaded;
+    if (table_find(&rules_by_address, address))
+        return true;
+    if (!loader_find(address, &loaded))
+        return false;
+    for (const ElfW(Phdr) *segment = loaded.segments; segment < loaded.segments + loaded.segment_count; segment++)
+        if (segment->p_type == PT_LOAD && address - loaded.bias - segment->p_vaddr < segment->p_memsz)
+            return segment->p_flags & PF_X;
+    return false;
+}
+
+uint32_t frame_of_address(uintptr_t address) {
+    struct loaded_module loaded;
+    if (!loader_find(address, &loaded) || !lock_take(&definitions_lock))
+        return 0;
+    uint32_t frame = define_frame(owner_of(&loaded), address - loaded.span.start);
+    lock_release(&definitions_lock);
+    return frame;
 }
 
 void forget_unloaded_modules(void) {

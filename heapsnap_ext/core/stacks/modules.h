@@ -14,5 +14,10 @@ HOT union rule rule_for(uintptr_t return_address) {
     return LIKELY(rule.word) ? rule : learn_rule(return_address);
 }
 
+// Whether a word that was found by guessing can be a return address.
+bool is_in_code(uintptr_t address);
+// For any address in a module, also one of data; 0 for others. The caller is in the core and holds no lock.
+uint32_t frame_of_address(uintptr_t address);
+
 // Other code may come to stand at an unloaded module's addresses.
 void forget_unloaded_modules(void);

@@ -7,7 +7,7 @@
 
 #include "stacks/modules.h"
 
-enum { WORD = sizeof(uintptr_t), CHECKS_PER_LEVEL = 3, PAGE_BITS = 12 };
+enum { WORD = sizeof(uintptr_t), CHECKS_PER_LEVEL = 3, PAGE_BITS = 12, MOST_GUESSED_FRAME_BYTES = 1 << 20 };
 
 size_t native_walker_bytes(uint32_t needed_count) {
     size_t capacity = KEPT_SHARE * needed_count;
@@ -41,10 +41,19 @@ HOT bool can_read(struct native_walker *walker, uintptr_t address) {
     return true;
 }
 
+// Code that has no frame pointer may hold anything in that register.
+READS_ANY_FRAME static bool is_frame_pointer(struct native_walker *walker, uintptr_t fp, uintptr_t sp) {
+    return ARCH_FP_LEADS_TO_SP && fp - sp < MOST_GUESSED_FRAME_BYTES && can_read(walker, fp + WORD) &&
+           ((uintptr_t *)fp)[1] && is_in_code(((uintptr_t *)fp)[1]);
+}
+
 // Moves the registers to the caller. False where the stack ends.
 READS_ANY_FRAME HOT bool step(struct native_walker *walker, union rule rule, struct caller *at) {
     uintptr_t sp = (rule.kind == RULE_FROM_SP ? at->sp : at->fp) + rule.frame_words * WORD, fp = at->fp;
-    if (UNLIKELY(rule.kind > RULE_FROM_FP)) {
+    if (UNLIKELY(rule.kind == RULE_GUESSED)) {
+        if (!is_frame_pointer(walker, fp, at->sp))
+            return false;
+    } else if (UNLIKELY(rule.kind > RULE_FROM_FP)) {
         uintptr_t stored = fp - rule.frame_words * WORD;
         if (rule.kind != RULE_REALIGNED || !can_read(walker, stored) || !can_read(walker, fp))
             return false;
@@ -99,7 +108,8 @@ READS_ANY_FRAME HOT void finish(struct native_walker *walker, uint32_t kept, uin
     struct native_level *level = walker->levels + kept;
     struct path path = walker->path;
     path.length = kept ? level[-1].path_length : 0;
-    if (UNLIKELY(!kept && walker->is_cut))
+    bool is_lost = !kept && fresh_count && walker->fresh[fresh_count - 1].rule.kind == RULE_GUESSED;
+    if (UNLIKELY(is_lost || (!kept && walker->is_cut)))
         path_push(&path, HS_FRAME_CUT);
     for (const struct native_level *fresh = walker->fresh + fresh_count; fresh-- != walker->fresh; level++) {
         *level = (struct native_level){.pc = fresh->pc, .sp = fresh->sp, .fp = fresh->fp, .rule = fresh->rule};
@@ -109,6 +119,7 @@ READS_ANY_FRAME HOT void finish(struct native_walker *walker, uint32_t kept, uin
             path_push(&path, fresh->rule.frame);
         level->path_length = path.length;
     }
+    walker->levels->needs_fp |= is_lost;
     walker->path.length = path.length;
     walker->path.unchanged = path.unchanged;
     walker->level_count = kept + fresh_count;

@@ -31,6 +31,12 @@ void definition_commit(void) {
     PUBLISH(store.header->definition_words, start + record_words(*word_at(start) >> 8));
 }
 
+uint32_t definition_commit_stack(void) {
+    definition_commit();
+    PUBLISH(store.header->stack_count, store.header->stack_count + 1);
+    return store.header->stack_count - 1;
+}
+
 // A program that keeps making new code must not make the state grow for ever.
 static bool is_below_limit(uint32_t count) {
     if (count < session.config.max_stacks)
@@ -49,11 +55,12 @@ uint32_t definition_commit_owner(void) {
     for (uint64_t value; (value = table_find(&owners, key |= 1)); key += 2)
         if (*word_at(value >> 32) == *record && !memcmp(word_at(value >> 32), record, 4 * words))
             return (uint32_t)value;
-    if (!is_below_limit(owner_count) ||
-        !table_set(&owners, key, store.header->definition_words << 32 | (owner_count + 1)))
+    if (!is_below_limit(owner_count))
         return 0;
+    uint64_t start = store.header->definition_words;
     definition_commit();
-    return ++owner_count;
+    table_set(&owners, key, start << 32 | ++owner_count);
+    return owner_count;
 }
 
 uint32_t define_frame(uint32_t owner, uint32_t place) {
@@ -63,11 +70,13 @@ uint32_t define_frame(uint32_t owner, uint32_t place) {
         return frame;
     struct hs_frame_record *record =
         is_below_limit(frame_count) ? definition_begin(HS_DEFINE_FRAME, sizeof *record) : NULL;
-    if (!record || !table_set(&frames, key, HS_FIRST_FRAME + frame_count))
+    if (!record)
         return HS_FRAME_CUT;
     *record = (struct hs_frame_record){owner, place};
     definition_commit();
-    return HS_FIRST_FRAME + frame_count++;
+    frame = HS_FIRST_FRAME + frame_count++;
+    table_set(&frames, key, frame);
+    return frame;
 }
 
 static bool append(enum hs_definition type, const void *payload, size_t payload_bytes) {
@@ -93,4 +102,21 @@ uint32_t define_label(const char *text, size_t size_bytes) {
     uint32_t label = label_count < MOST_LABELS && append(HS_DEFINE_LABEL, text, size_bytes) ? ++label_count : 0;
     lock_release(&definitions_lock);
     return label;
+}
+
+// A table lists a number only once its record is committed, so only the counts can be behind the log.
+void definitions_mend(void) {
+    if (!lock_is_mine(&definitions_lock))
+        return;
+    uint32_t stack_count = HS_FIRST_STACK;
+    owner_count = frame_count = label_count = 0;
+    for (uint64_t word = 0; word < store.header->definition_words; word += record_words(*word_at(word) >> 8)) {
+        enum hs_definition type = *word_at(word) & 0xff;
+        stack_count += type == HS_DEFINE_STACK || type == HS_DEFINE_TWIN;
+        owner_count += type == HS_DEFINE_MODULE || type == HS_DEFINE_FUNCTION;
+        frame_count += type == HS_DEFINE_FRAME;
+        label_count += type == HS_DEFINE_LABEL;
+    }
+    PUBLISH(store.header->stack_count, stack_count);
+    lock_release(&definitions_lock);
 }

@@ -12,8 +12,13 @@ void *definition_begin(enum hs_definition type, size_t payload_bytes);
 void definition_commit(void);
 // Commits the module or function that was begun, unless an equal one exists. Returns its number, or 0 past the limit.
 uint32_t definition_commit_owner(void);
+// Commits the stack or twin that was begun, and returns its number.
+uint32_t definition_commit_stack(void);
 uint32_t define_frame(uint32_t owner, uint32_t place);
 
 // These take the lock.
 bool define_record(enum hs_definition type, const void *payload, size_t payload_bytes);
 uint32_t define_label(const char *text, size_t size_bytes);
+
+// See heap/interruption.h.
+void definitions_mend(void);

@@ -48,12 +48,20 @@ enum hs_definition {
     HS_DEFINE_LABEL,    // a named snapshot's text; numbered from 1
     HS_DEFINE_COMMAND,  // arguments, each ending with a zero byte
     HS_DEFINE_CHILD,    // hs_child_record
+    HS_DEFINE_TWIN,     // hs_twin_record; twins and stacks share one numbering
+    HS_DEFINE_THREAD,   // a thread label as a word, then its name in UTF-8, which replaces any earlier one
 };
 
 struct hs_stack_record {
-    uint32_t base;   // it starts with the `shared` outermost frames of the stack `base`
+    uint32_t path;   // it starts with the `shared` outermost frames of the last stack that had this number, from 1
     uint16_t shared;
     uint16_t window; // if not 0, it stands for every stack that ends in so many of its innermost frames
+};
+
+enum { HS_THREAD_LABELS = 1 << (32 - HS_STACK_BITS) };
+
+struct hs_twin_record {
+    uint32_t stack, thread_label;
 };
 
 struct hs_frame_record {
@@ -75,6 +83,10 @@ enum hs_event_kind {
     HS_EVENT_RESIZED, // the old block of a realloc; published together with the new one
     HS_EVENT_STACKS,  // a change in a thread's stack use
     HS_EVENT_FILLS_POOL, // takes its bytes from another stack; at the peak, the peak's tree then shows it
+    // These two change only the stack's hs_churn.
+    HS_EVENT_REGROWN, // a buffer grew, and so many bytes were copied
+    HS_EVENT_TIMED,   // blocks whose lifetime is measured came or went; the size is the clock's nanoseconds
+    HS_EVENT_TEMPORARY = 1 << 8, // added to the kind of a free
 };
 
 // Amounts are negative for a free.
@@ -98,9 +110,18 @@ struct hs_amount {
 struct hs_counter {
     struct hs_amount live, allocated;
     struct hs_amount at_peak; // valid if `peak_epoch` is the ledger's; otherwise `live` has not changed since the peak
-    uint64_t peak_epoch;
+    uint32_t peak_epoch;
+    uint32_t churn;   // one more than the index of its hs_churn, or 0
     uint32_t segment; // the last segment that has this stack's opening amount in the history
     uint32_t mark;    // scratch for thinning
+};
+
+// What only some stacks have.
+struct hs_churn {
+    struct hs_amount temporary, regrown;
+    int64_t timed_blocks, live_timed_blocks; // each timed block counts as all those that it stands for
+    int64_t clock_ns;
+    double lived_ns; // by all timed blocks, up to `clock_ns`
 };
 
 // Segment N runs from snapshot N to the next. A stack's amount at a snapshot is that of its
@@ -137,8 +158,8 @@ struct hs_ledger {
     } undo;
     int64_t resized_bytes; // the old block's, between the halves of a realloc
     int64_t peak_total_bytes, next_snapshot_time, interval, start_ns;
-    uint64_t peak_epoch, history_count, segment_start;
-    uint32_t segment, snapshot_count, periodic_limit, thinning_mark;
+    uint64_t history_count, segment_start;
+    uint32_t peak_epoch, churn_count, segment, snapshot_count, periodic_limit, thinning_mark;
     bool by_wall_time;
     struct hs_readings readings;
     struct hs_snapshot peak;
@@ -162,6 +183,7 @@ enum hs_region {
     HS_RANGES,
     HS_SITES,
     HS_MESSAGES, // a question's text, and then its answer's
+    HS_CHURN,
     HS_RINGS,
     HS_REGION_COUNT,
 };

@@ -74,9 +74,13 @@ static void take_snapshot(const struct ledger_view *view, struct hs_snapshot sna
 static void merge_segments(const struct ledger_view *view) {
     struct hs_ledger *ledger = view->ledger;
     uint64_t kept = 0, open_segment_start = 0;
-    uint32_t passed = 0;
+    uint32_t passed = 0, segment = 0;
     for (uint64_t index = 0; index < ledger->history_count; index++) {
         struct hs_history_entry *entry = &view->history[index];
+        // A merge that was interrupted leaves a gap, and then old entries that it had moved or dropped already.
+        if (!entry->stack || entry->segment < segment)
+            continue;
+        segment = entry->segment;
         for (; passed < ledger->snapshot_count && view->snapshots[passed].segment <= entry->segment; passed++)
             ledger->thinning_mark++;
         struct hs_counter *counter = &view->counters[entry->stack];
@@ -233,6 +237,37 @@ INLINE void preserve_past(const struct ledger_view *view, struct hs_counter *cou
     }
 }
 
+INLINE struct hs_churn *churn_of(const struct ledger_view *view, struct hs_counter *counter) {
+    if (__builtin_expect(!counter->churn, 0)) {
+        uint32_t number = ++view->ledger->churn_count;
+        IN_ORDER();
+        counter->churn = number;
+    }
+    return &view->churn[counter->churn - 1];
+}
+
+// The blocks' lifetimes add up to the area under the number of those that are live, so no block's birth is kept.
+static void change_timed_blocks(struct hs_churn *churn, int64_t clock_ns, int64_t blocks) {
+    double lived_ns = (double)churn->live_timed_blocks * (clock_ns - churn->clock_ns);
+    churn->clock_ns = clock_ns;
+    IN_ORDER();
+    churn->live_timed_blocks += blocks;
+    churn->timed_blocks += blocks > 0 ? blocks : 0;
+    churn->lived_ns += lived_ns;
+}
+
+// An hs_churn has no undo record. It changes once the event is committed, so a death can cost it that one event.
+static void apply_churn_event(const struct ledger_view *view, struct hs_ring *ring, uint64_t tail) {
+    struct hs_event event = ring->events[tail % HS_RING_EVENTS];
+    __atomic_store_n(&ring->tail, tail + 1, __ATOMIC_RELEASE);
+    IN_ORDER();
+    struct hs_churn *churn = churn_of(view, &view->counters[event.stack]);
+    if (event.kind == HS_EVENT_TIMED)
+        return change_timed_blocks(churn, event.size_bytes, event.blocks);
+    churn->regrown.size_bytes += event.size_bytes;
+    churn->regrown.blocks++;
+}
+
 // Never 0, which is the position before any event.
 INLINE uint64_t position_of(uint64_t ring_index, uint64_t tail) {
     return (tail + 1) << RING_INDEX_BITS | ring_index;
@@ -246,6 +281,7 @@ INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor
     const struct hs_event *event = &cursor->ring->events[tail % HS_RING_EVENTS];
     int64_t size_bytes = event->size_bytes, extra_bytes = event->extra_bytes, blocks = event->blocks;
     uint32_t stack = event->stack;
+    bool is_temporary = event->kind & HS_EVENT_TEMPORARY;
     struct hs_counter *counter = &view->counters[stack];
     preserve_past(view, counter, stack);
 
@@ -274,6 +310,12 @@ INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor
     __atomic_store_n(&cursor->ring->tail, tail + 1, __ATOMIC_RELEASE);
     IN_ORDER();
 
+    if (is_temporary) {
+        struct hs_amount *temporary = &churn_of(view, counter)->temporary;
+        temporary->size_bytes -= size_bytes;
+        IN_ORDER();
+        temporary->blocks -= blocks;
+    }
     if (kind == HS_EVENT_RESIZED || old_block_bytes)
         ledger->resized_bytes = kind == HS_EVENT_RESIZED ? change_bytes : 0;
     if (total_of(totals) + (kind == HS_EVENT_FILLS_POOL) > ledger->peak_total_bytes)
@@ -337,9 +379,11 @@ void ledger_apply(const struct ledger_view *shared_view, struct ring_cursor *hea
             if (has_many_stacks && tail + PREFETCH_DISTANCE < cursor.head)
                 __builtin_prefetch(&view.counters[events[(tail + PREFETCH_DISTANCE) % HS_RING_EVENTS].stack], 1);
             // The usual event gets a copy of the code without the others' branches.
-            uint32_t kind = events[tail % HS_RING_EVENTS].kind;
+            uint32_t kind = events[tail % HS_RING_EVENTS].kind & ~HS_EVENT_TEMPORARY;
             if (__builtin_expect(!(kind | ledger->resized_bytes | ledger->by_wall_time), 1))
                 apply_event(&view, &cursor, tail++, &totals, HS_EVENT_BLOCK, 0, false);
+            else if (kind >= HS_EVENT_REGROWN)
+                apply_churn_event(shared_view, cursor.ring, tail++);
             else
                 apply_event(&view, &cursor, tail++, &totals, kind, ledger->resized_bytes, ledger->by_wall_time);
         } while (tail != cursor.head && (cursor.stamp = events[tail % HS_RING_EVENTS].stamp) <= run_end);
@@ -360,7 +404,8 @@ void ledger_recover(const struct ledger_view *view, struct hs_ring *const *rings
             view->counters[ledger->undo.stack].allocated = ledger->undo.allocated;
         } else if (ring->tail != ring->head) {
             const struct hs_event *last = &ring->events[(ring->tail - 1) % HS_RING_EVENTS];
-            ledger->resized_bytes = last->kind == HS_EVENT_RESIZED ? last->size_bytes + last->extra_bytes : 0;
+            bool is_resized = (last->kind & ~HS_EVENT_TEMPORARY) == HS_EVENT_RESIZED;
+            ledger->resized_bytes = is_resized ? last->size_bytes + last->extra_bytes : 0;
         } else {
             ledger->resized_bytes = 0;
         }

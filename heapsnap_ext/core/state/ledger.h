@@ -11,13 +11,14 @@
 // Marks a snapshot that was taken by the clock on a timeline of bytes. The collector keeps those that fill a gap.
 #define LEDGER_PACED_LABEL UINT32_MAX
 
-// The caller provides room: a counter for every stack, a history entry for every event to be applied,
+// The caller provides room: a counter for every stack, a history entry and an hs_churn for every event to be applied,
 // and `periodic_limit` more snapshots.
 struct ledger_view {
     struct hs_ledger *ledger;
     struct hs_counter *counters;
     struct hs_history_entry *history;
     struct hs_snapshot *snapshots;
+    struct hs_churn *churn;
 };
 
 struct ring_cursor {

@@ -7,6 +7,11 @@ __thread struct this_thread this_thread = {.session_id = UINT64_MAX};
 struct process_page process_page;
 struct session session;
 
+void take_start_lock(void) {
+    while (!lock_try(&process_page.start_lock))
+        sleep_ns(10000);
+}
+
 bool is_borrowing_memory(void) { return LOAD(process_page.pid) && LOAD(process_page.pid) != SYSCALL(getpid); }
 
 struct hs_header *session_own_header(void) {
@@ -29,6 +34,8 @@ void session_pause(int change) {
     const struct hs_config *config = &session.config;
     bool has_options = config->sample_bytes || config->by_wall_time || config->stacks || config->pages_as_heap ||
                        !config->heap;
+    if (change > 0)
+        STORE(session.has_paused, true);
     __atomic_add_fetch(&session.pauses, change, __ATOMIC_SEQ_CST);
     // Another thread may pause or resume meanwhile, and the last store must be right.
     for (int32_t seen = INT32_MIN, pauses; (pauses = __atomic_load_n(&session.pauses, __ATOMIC_SEQ_CST)) != seen;) {

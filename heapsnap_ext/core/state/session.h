@@ -34,11 +34,16 @@ extern struct process_page process_page;
 struct session {
     struct hs_config config;
     bool counts_only; // the host sets it: no stacks are walked, and every block goes to HS_STACK_CUT
+    int32_t only_tid; // the host sets it: if not 0, other threads' allocations are ignored
     bool is_plain;    // no option asks for work beyond a stack and an event; `session_pause` also writes it
+    bool has_paused;  // any thread sets it
     int32_t pauses;   // any thread, atomically
 };
 
 extern struct session session;
+
+// Not `lock_take`, which needs a session to stop.
+void take_start_lock(void);
 
 // Starts the session if need be, and gives the calling thread its share of it. hosts/start.c defines it.
 struct thread *join_session(void);

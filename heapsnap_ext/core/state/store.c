@@ -42,23 +42,6 @@ static bool preallocate(char *start, size_t size_bytes) {
 
 static uint64_t smaller(uint64_t first, uint64_t second) { return first < second ? first : second; }
 
-// A signal handler that forks must find each mapping where it is said to be.
-struct signal_mask {
-    uint64_t signals;
-    bool is_saved;
-};
-
-static struct signal_mask block_signals(void) {
-    struct signal_mask mask = {0};
-    mask.is_saved = !SYSCALL(rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &mask.signals, sizeof mask.signals);
-    return mask;
-}
-
-static void restore_signals(struct signal_mask mask) {
-    if (mask.is_saved)
-        SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask.signals, NULL, sizeof mask.signals);
-}
-
 void store_name_file(const char *path) { strcpy(file_path, path); }
 
 static bool map_header(int file) {
@@ -159,6 +142,7 @@ static bool add_extent(enum hs_region which) {
         return false;
     bool is_added = lengthen_file(used_bytes + extent_bytes(store.header, which, extent));
     if (is_added) {
+        // A signal handler that forks or jumps must find each mapping where it is said to be.
         struct signal_mask mask = block_signals();
         if (which == HS_RINGS)
             is_added = (ring_extents[extent] = map_extent(which, NULL));
@@ -168,6 +152,11 @@ static bool add_extent(enum hs_region which) {
     }
     lock_release(&store_lock);
     return is_added;
+}
+
+void store_mend(void) {
+    if (lock_is_mine(&store_lock))
+        lock_release(&store_lock);
 }
 
 static size_t capacity_bytes(enum hs_region which) {

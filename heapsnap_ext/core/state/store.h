@@ -34,6 +34,9 @@ static inline bool store_reserve(enum hs_region region, size_t size_bytes) {
     return LIKELY(size_bytes <= store.regions[region].ready_bytes) || store_grow(region, size_bytes);
 }
 
+// See heap/interruption.h.
+void store_mend(void);
+
 // A ring never moves. Under the ledger's lock.
 struct hs_ring *store_add_ring(void);
 

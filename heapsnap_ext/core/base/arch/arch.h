@@ -2,7 +2,9 @@
 //
 // ARCH_HAS_UNWINDER   the cached unwinder knows it; otherwise libgcc's walks every stack
 // ARCH_HAS_CYCLES     `arch_cycles` can order events between processors
+// ARCH_FP_LEADS_TO_SP a frame pointer tells the caller's stack pointer, so code without unwind tables can be passed
 // DWARF_SP, DWARF_FP  the registers' numbers in call frame information
+// arch_scrambled_sp   the stack pointer in one of glibc's jmp_bufs, exclusive-ored with the process's secret
 #pragma once
 
 #include <stdint.h>

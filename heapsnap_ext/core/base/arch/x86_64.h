@@ -2,6 +2,7 @@
 #pragma once
 
 enum { ARCH_HAS_UNWINDER = 1, ARCH_HAS_CYCLES = 1, DWARF_FP = 6, DWARF_SP = 7, ARCH_LARGEST_PAGE_BYTES = 4096 };
+enum { ARCH_FP_LEADS_TO_SP = 1 };
 
 static inline uintptr_t arch_code_address(uintptr_t return_address) { return return_address; }
 
@@ -22,4 +23,14 @@ static inline uint32_t arch_load_for_writing(uint32_t *word) {
     uint32_t value = 0;
     __asm__("xaddl %0, %1" : "+r"(value), "+m"(*word));
     return value;
+}
+
+static inline __attribute__((always_inline)) uintptr_t arch_sp(void) {
+    uintptr_t sp;
+    __asm__ volatile("mov %%rsp, %0" : "=r"(sp));
+    return sp;
+}
+
+static inline uintptr_t arch_scrambled_sp(const uintptr_t *jump_buffer) {
+    return jump_buffer[6] >> 17 | jump_buffer[6] << 47;
 }

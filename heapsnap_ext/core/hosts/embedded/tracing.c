@@ -94,6 +94,7 @@ static bool copy_state(int file, uint32_t stack_count) {
            store_copy_region(file, state_file, HS_COUNTERS, stack_count * sizeof(struct hs_counter)) &&
            store_copy_region(file, state_file, HS_HISTORY, ledger->history_count * sizeof(struct hs_history_entry)) &&
            store_copy_region(file, state_file, HS_SNAPSHOTS, ledger->snapshot_count * sizeof(struct hs_snapshot)) &&
+           store_copy_region(file, state_file, HS_CHURN, ledger->churn_count * sizeof(struct hs_churn)) &&
            store_copy_region(file, state_file, HS_SITES, header.site_count * sizeof(struct hs_site));
 }
 

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "heap/thread_labels.h"
 #include "hooks/next.h"
 #include "hosts/preloaded/endings.h"
 #include "hosts/preloaded/exec.h"
@@ -78,6 +79,12 @@ static long confine(long number, const long given[6], bool is_strict) {
     va_end(list)
 
 static long control_process(const long given[6]) {
+    if ((int)given[0] == PR_SET_NAME) {
+        long result = forward(SYS_prctl, given);
+        if (!result)
+            note_thread_name(SYSCALL(gettid), (const char *)given[1]);
+        return result;
+    }
     int mode = (int)given[0] == PR_SET_SECCOMP ? given[1] : SECCOMP_MODE_DISABLED;
     return mode == SECCOMP_MODE_STRICT || mode == SECCOMP_MODE_FILTER
                ? confine(SYS_prctl, given, mode == SECCOMP_MODE_STRICT)
