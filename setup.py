@@ -25,10 +25,12 @@ CORE_FLAGS = [
 CORE_LINK_FLAGS = ["-shared", "-static-libgcc", "-pthread", "-Wl,-z,now,--hash-style=both", "-ldl"]
 
 
-def core_sources(host: str) -> list[str]:
+def core_sources(*own_folders: str) -> list[str]:
     """All of the core, less the folders of the other hosts."""
     hosts = CORE / "hosts"
-    return sorted(str(path) for path in CORE.rglob("*.c") if path.parent.parent != hosts or path.parent.name == host)
+    return sorted(
+        str(path) for path in CORE.rglob("*.c") if path.parent.parent != hosts or path.parent.name in own_folders
+    )
 
 
 def with_headers(*sources: str) -> list[str]:
@@ -59,7 +61,7 @@ class Build(build_ext):
             objects = self.compile_core(ext.sources)
             return self.make(Path(self.get_ext_fullpath(ext.name)), objects, [*objects, *ext.extra_link_args])
         if ext.name == EMBEDDED:
-            ext.extra_objects = self.compile_core(core_sources("embedded"))
+            ext.extra_objects = self.compile_core(core_sources("embedded", "redirecting"))
             ext.depends = [*ext.depends, *ext.extra_objects]
         return super().build_extension(ext)
 
@@ -91,10 +93,15 @@ modules = [cython_module(path) for path in sorted(Path("heapsnap_ext").glob("*/*
 preloaded = Library(
     "heapsnap_ext.libheapsnap", core_sources("preloaded"), extra_link_args=[*CORE_LINK_FLAGS, "-Wl,-z,defs"]
 )
+attached = Library(
+    "heapsnap_ext.libheapsnap_attached",
+    core_sources("attached", "redirecting"),
+    extra_link_args=[*CORE_LINK_FLAGS, "-Wl,-z,defs", f"-Wl,--version-script={CORE}/hosts/attached/exports.map"],
+)
 compiled = cythonize(
     [*modules, Extension(SHARED, [], extra_compile_args=CYTHON_FLAGS)],
     build_dir="build/cython",
     compiler_directives=DIRECTIVES,
     shared_utility_qualified_name=SHARED,
 )
-setup(cmdclass={"build_ext": Build}, ext_modules=[preloaded, *compiled])
+setup(cmdclass={"build_ext": Build}, ext_modules=[preloaded, attached, *compiled])

@@ -10,6 +10,7 @@ from heapsnap.errors import HeapsnapError
 
 COMMANDS = (
     "run",
+    "attach",
     "print",
     "top",
     "diff",

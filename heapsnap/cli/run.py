@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import sys
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from heapsnap.cli import options
-from heapsnap.cli.progress import progress
 from heapsnap.cli.run_options import MASSIF_OPTIONS, recording_options
+from heapsnap.cli.saving import save_and_report, warn
 from heapsnap.collect import unrecordable
 from heapsnap.collect.settings import Settings
 from heapsnap.errors import HeapsnapError
@@ -19,12 +17,8 @@ from heapsnap.run.launch import let_go_of_streams, resolve_command
 from heapsnap.run.outputs import Outputs
 from heapsnap.run.signals import end_like
 from heapsnap.run.supervisor import Supervisor, adopt_orphans
-from heapsnap.text import plural, printable
 from heapsnap_ext.base.malloc_tuning import expect_large_arrays
 from heapsnap_ext.collect import preload_checks
-
-if TYPE_CHECKING:
-    from heapsnap.model import Profile
 
 _FAILED = HeapsnapError.exit_status << 8  # as a wait status
 
@@ -101,46 +95,19 @@ def command(
     supervisor.start(outputs.check)
     let_go_of_streams(keeping=[path for path in (output, massif_out_file) if path])
     if supervisor.obstacle:
-        _warn(unrecordable.warning(supervisor.obstacle, program[0]))
+        warn(unrecordable.warning(supervisor.obstacle, program[0]))
     expect_large_arrays()
     late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
     supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
 
     try:
-        with progress("Reading symbols", is_shown=not quiet):
-            profile = supervisor.profile()
-        names = outputs.save(profile, supervisor.run.output) if profile else []
-    except Exception as error:
-        cause = str(error) if isinstance(error, HeapsnapError) else f"Cannot make the profile: {error!r}."
-        _warn(f"{cause.removesuffix('.')}; the run's state is kept, and `heapsnap recover -o FILE` saves it.")
+        has_profile = save_and_report(supervisor, outputs, quiet=quiet)
+    except HeapsnapError as error:
+        warn(str(error))
         end_like(supervisor.wait_status or _FAILED)
-    supervisor.folder.remove()
-    if warning := supervisor.chores.warning():
-        _warn(warning)
-    if not profile:
+    if not has_profile:
         if not supervisor.obstacle:
-            _warn(f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room.")
-        # A sanitizer's verdict is the status, so that must not change.
+            warn(f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room.")
+        # A sanitizer reports through the status, so that must not change.
         end_like(supervisor.wait_status or _FAILED * (supervisor.obstacle != preload_checks.SANITIZER))
-    if not quiet and sys.stderr:
-        with suppress(OSError):  # the terminal or the pipe may have gone with the program
-            _report(profile, names)
     end_like(supervisor.wait_status)
-
-
-def _warn(sentence: str) -> None:
-    if sys.stderr:
-        with suppress(OSError):
-            options.warn(sentence)
-
-
-def _report(profile: Profile, names: list[str]) -> None:
-    import shlex
-
-    from heapsnap.reports.style import Style
-    from heapsnap.reports.summary import MAX_LINES, summary
-
-    others = f" and {plural(len(names) - 1, 'other file')}" if len(names) > 1 else ""
-    name = printable(shlex.quote(names[0]))
-    text = summary(profile, style=Style.of(sys.stderr), max_lines=MAX_LINES - 2)
-    click.echo(f"\n{text}\nSaved as {name}{others}; `heapsnap print {name}` shows more.", err=True)

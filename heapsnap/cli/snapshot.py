@@ -13,7 +13,8 @@ from heapsnap_ext.base.malloc_tuning import expect_large_arrays
 def command(pid: int, output: str | None) -> None:
     """Save the profile of a run that is going on.
 
-    PID is heapsnap's or that of any process in the run. The program gets no signal, and runs on.
+    PID is heapsnap's or that of any process in the run. The profile has the processes that are alive.
+    They get no signal, and run on.
 
     \b
     Example:
@@ -29,6 +30,6 @@ def command(pid: int, output: str | None) -> None:
         files.check_default_destination()
     else:
         files.check_destination(output)
-    name = save_profile(LiveRun(pid).profile(), output or "")
+    name = save_profile(LiveRun(pid).running_profile(), output or "")
     if output is None:
         options.warn(f"Saved as {name}.")

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from heapsnap.collect.liveness import Liveness
 from heapsnap.collect.state_folder import Run, StateFolder
 from heapsnap_ext.collect import questions, state_file
+
+if TYPE_CHECKING:
+    from heapsnap_ext.collect.state_file import Header
 
 
 class Asker(NamedTuple):
     pid: int  # in this PID namespace; 0 if the process cannot be found
     name: str  # of its state file
     file: int  # that file, open
+    header: Header
     run: Run
 
 
@@ -56,4 +60,4 @@ class Answerer:
         header = state_file.read_header(file)
         if not header or kind not in self._answers:
             return None
-        return self._answers[kind](Asker(self._liveness.pid_of(name, header), name, file, self._run), question)
+        return self._answers[kind](Asker(self._liveness.pid_of(name, header), name, file, header, self._run), question)

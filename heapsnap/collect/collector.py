@@ -78,10 +78,12 @@ class Collector:
         self._next_measuring_ns = 0
         self._liveness = Liveness(run)
         self._lock = threading.Lock()  # the supervisor answers questions on another thread
-        self._read_archive()  # an earlier collector's
 
     def keep_up(self, is_over: Callable[[], bool]) -> None:
         """The supervisor's chores: measurements, and the symbols and ended processes that need not wait."""
+        if not self._next_measuring_ns:
+            with self._lock:
+                self._read_archive()  # an earlier collector's, which is not to be overwritten
         self._oom_kills.look()
         is_measuring, measuring_ns = time.monotonic_ns() >= self._next_measuring_ns, 0
         names = self._open_names()
@@ -95,8 +97,8 @@ class Collector:
                 if not (header := state_file.read_header(file)):
                     self._sweep(name, file)
                 elif self._liveness.is_running(name, file, header):
-                    measuring_ns += self._measure(self._follow(name), file, header) if is_measuring else 0
-                    self._attend(self._follow(name), file, header)
+                    measuring_ns += self._measure(self._follow(name, header), file, header) if is_measuring else 0
+                    self._attend(self._follow(name, header), file, header)
                 else:
                     self._retire(name, file, header)
         if is_measuring:
@@ -109,6 +111,26 @@ class Collector:
         with self._lock:
             return self._profile(list(reaped))
 
+    def running_profile(self) -> Profile | None:
+        """Of only the processes that are alive, so that its end is what the job holds now."""
+        running = []
+        for name in self._open_names():
+            with self._opened(name) as file:
+                header = None if file is None else state_file.read_header(file)
+                if file is not None and header and self._liveness.is_running(name, file, header):
+                    running.append(self._running_image(self._follow(name, header), file, header))
+        return self._assemble(running, [], 0) if running else None
+
+    def _running_image(self, followed: _Followed, file: int, header: Header) -> Image:
+        self._measure(followed, file, header)
+        followed.last_seen_ns = time.monotonic_ns()
+        return self._image(followed, self._copy(followed, file, is_running=True), is_running=True)
+
+    def _copy(self, followed: _Followed, file: int, *, is_running: bool) -> StateCopy:
+        state = state_file.copy_state(file, is_running)
+        _feed(followed.known, file)  # afterwards, so that they cover all of the copy's stacks
+        return state
+
     def _profile(self, reaped: list[Reaped]) -> Profile | None:
         reaped_ns = {child.pid: child.clock_ns for child in reaped}
         running, unborn = {}, self._unborn
@@ -117,18 +139,12 @@ class Collector:
                 if file is not None and (header := state_file.read_header(file)):
                     # A reader of /proc may keep a dead process's lock for a moment.
                     is_reaped = reaped_ns.get(header["pid"], 0) >= header["start_ns"]
-                    is_running = not is_reaped and self._liveness.is_running(name, file, header)
-                    followed = self._follow(name)
-                    if is_running:
-                        self._measure(followed, file, header)
-                    seen_ns = time.monotonic_ns() if is_running else reaped_ns.get(header["pid"], 0)
-                    followed.last_seen_ns = max(followed.last_seen_ns, seen_ns)
-                    state = state_file.copy_state(file, is_running)
-                    _feed(followed.known, file)
-                    if is_running:
-                        running[name] = self._image(followed, state, is_running=True)
+                    if not is_reaped and self._liveness.is_running(name, file, header):
+                        running[name] = self._running_image(self._follow(name, header), file, header)
                     else:
-                        self._finish(name, state)
+                        followed = self._follow(name)
+                        followed.last_seen_ns = max(followed.last_seen_ns, reaped_ns.get(header["pid"], 0))
+                        self._finish(name, self._copy(followed, file, is_running=False))
                 elif file is not None:
                     unborn += self._found_no_room(name, file)
         self._read_archive()  # after the files, as the supervisor may have moved one there meanwhile
@@ -192,15 +208,17 @@ class Collector:
         with self._folder.opened_state(name) as file, self._minding_damage(name):
             yield file
 
-    def _follow(self, name: str) -> _Followed:
+    def _follow(self, name: str, header: Header | None = None) -> _Followed:
+        """`header` is that of a process that lives."""
         if name not in self._followed:
-            self._followed[name] = _Followed(name, self._frames.new_definitions())
+            pid = self._liveness.pid_of(name, header) if header else 0
+            self._followed[name] = _Followed(name, self._frames.new_definitions(pid), pid=pid)
         return self._followed[name]
 
     def _measure(self, followed: _Followed, file: int, header: Header) -> int:
         """What a process that is killed cannot note for itself. Returns the nanoseconds taken."""
         start_ns = time.thread_time_ns()
-        followed.pid = pid = self._liveness.pid_of(followed.name, header)
+        pid = followed.pid
         if pid and not header["ending"]:
             self._oom_kills.include(pid)
             rss_bytes, peak_rss_bytes = proc.rss_and_peak_bytes(pid)
@@ -223,10 +241,9 @@ class Collector:
         """Whether --ignore-fn covers it."""
         frame = int.from_bytes(question, sys.byteorder)
         with self._lock, self._minding_damage(asker.name):
-            known = self._follow(asker.name).known
-            _feed(known, asker.file)
-            if frame < len(known.frames):
-                return bytes([self._frames.verdict(known, frame)])
+            _feed((followed := self._follow(asker.name, asker.header)).known, asker.file)
+            if frame < len(followed.known.frames):
+                return bytes([self._frames.verdict(followed.known, frame)])
         return None
 
     def _is_given_up(self, name: str, file: int) -> bool:
@@ -241,19 +258,15 @@ class Collector:
     def _sweep(self, name: str, file: int) -> None:
         if time.time() - os.fstat(file).st_mtime > _SETTING_UP_S and self._is_given_up(name, file):
             self._unborn += not os.fstat(file).st_size
-            self._unlink(name)
-
-    def _unlink(self, name: str) -> None:
-        with suppress(OSError):
-            os.unlink(self._folder.file(name))
+            self._folder.remove_state(name)
 
     def _retire(self, name: str, file: int, header: Header) -> None:
-        if header["pid"] == self._run.root_pid and header["ending"] != state_file.EXECED:
+        if header["pid"] == self._run.root_pid and header["ending"] not in (state_file.EXECED, state_file.DETACHED):
             return  # the supervisor is about to learn when and how it ended
         followed = self._follow(name)
         state, definitions = state_file.copy_state(file, False), state_file.read_definitions(file, 0)
         if self._archive.append(Entry(name, followed.last_seen_ns, definitions, state)):
-            self._unlink(name)
+            self._folder.remove_state(name)
         followed.known.feed(definitions[followed.known.size_bytes :])
         self._finish(name, state)
 
@@ -274,7 +287,7 @@ class Collector:
                 highest_peak_bytes = max(highest_peak_bytes, peaks[name])
         if names and self._archive.omit(names, Omitted(count + len(names), highest_peak_bytes)):
             for name in names:
-                self._unlink(name)
+                self._folder.remove_state(name)
                 del self._ended[name]
 
     def _image(self, followed: _Followed, state: StateCopy, *, is_running: bool) -> Image:
@@ -306,6 +319,7 @@ class Collector:
                 process, followed.rss.readings, self._frames.builder, by_wall_time=by_wall_time
             )
         is_forked = bool(header["flags"] & state_file.FORKED)
+        is_running |= header["ending"] == state_file.DETACHED
         reaped = [Reaped(*child) for child in followed.known.children]
         last_seen_ns = self._run.started_ns + (process.end.elapsed_ns or 0)
         return Image(process, header["start_ns"], last_seen_ns, header["parent_pid"], is_forked, is_running, reaped)

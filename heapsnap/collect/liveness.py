@@ -6,7 +6,6 @@ and on file systems without locks, /proc has to say.
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -65,6 +64,6 @@ class Liveness:
     def _candidates(self, own_pid: int) -> Iterator[int]:
         """A process in a PID namespace of its own knows itself by another pid."""
         yield own_pid
-        pids = [int(name) for name in os.listdir("/proc") if name.isdecimal()]
+        pids = proc.pids()
         self._own_pids = {pid: self._own_pids.get(pid) or proc.own_pid(pid) for pid in pids}
         yield from (pid for pid in pids if self._own_pids[pid] == own_pid != pid)

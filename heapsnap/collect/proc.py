@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -60,14 +61,37 @@ def identity(pid: int) -> Identity | None:
 
 def own_pid(pid: int) -> int:
     """The pid that the process has in its own PID namespace."""
-    pids = read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
-    return int(pids[-1]) if pids else pid
+    nested = read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+    return int(nested[-1]) if nested else pid
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
 
 
 def thread_ids(pid: int) -> list[int]:
     with suppress(OSError):
         return [*map(int, os.listdir(f"/proc/{pid}/task"))]
     return []
+
+
+def descendants(pid: int) -> list[int]:
+    """Parents first."""
+    if os.path.exists("/proc/thread-self/children"):
+        children_of = _listed_children
+    else:  # a kernel that was built without that file
+        children: defaultdict[int, list[int]] = defaultdict(list)
+        for each in pids():
+            children[int(status_fields(each, b"PPid")[0] or 0)].append(each)
+        children_of = children.__getitem__
+    found = [pid]
+    for parent in found:
+        found += children_of(parent)
+    return found[1:]
+
+
+def _listed_children(pid: int, /) -> list[int]:
+    return [int(child) for thread in thread_ids(pid) for child in read(f"/proc/{pid}/task/{thread}/children").split()]
 
 
 def maps_file(pid: int, name: str) -> bool | None:

@@ -29,6 +29,7 @@ _STOP_CAUSES = {
     state_file.STOP_NO_ROOM: (
         "there was no more room for heapsnap's state (a full disk, a limit on memory or files, or seccomp rules)"
     ),
+    state_file.STOP_ABANDONED: "the `heapsnap attach` that recorded it was killed or stopped",
     state_file.STOP_STUCK: "a thread never came back from inside heapsnap",
 }
 _FLAG_CAVEATS = {
@@ -111,6 +112,8 @@ def _own_ending(header: Header) -> Ending:
 def _caveats(header: Header, known: Definitions, name: str, settings: Settings, origin_ns: int) -> Iterator[Caveat]:
     if cause := _STOP_CAUSES.get(header["stop_reason"]):
         yield Caveat(CaveatKind.STOPPED_EARLY, name, header["stop_ns"] - origin_ns, cause)
+    if header["attached_rss_bytes"]:
+        yield Caveat(CaveatKind.ATTACHED, name, header["attached_rss_bytes"])
     if header["lost_blocks"]:
         yield Caveat(CaveatKind.UNCOUNTED_BLOCKS, name, header["lost_blocks"])
     if header["allocator_refusals"]:

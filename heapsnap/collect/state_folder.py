@@ -10,7 +10,7 @@ import fcntl
 import marshal
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
@@ -22,6 +22,7 @@ from heapsnap_ext.collect import preload_checks, questions, state_file
 ROOT_VARIABLE = "HEAPSNAP_STATE_DIR"
 RUN_FILE, ARCHIVE_FILE, STATE_SUFFIX = "run", "archive", ".state"
 _PREFIX = "heapsnap-"
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _SHARED_MEMORY = "/dev/shm"
 _ROOMY_BYTES = 1 << 30  # containers get 64 MB of shared memory by default
 _MOST_PATH_BYTES = 400
@@ -140,6 +141,15 @@ class StateFolder:
         time.sleep(_PULSE_PATIENCE_S)
         return proc.read(self.file(state_file.CONFIG_FILE)) != before
 
+    def add_state(self, pid: int) -> str:
+        """An empty file, for a process that cannot make its own. Returns its name."""
+        self._new_file(name := f"{pid}-{time.monotonic_ns()}{STATE_SUFFIX}").close()
+        return name
+
+    def remove_state(self, name: str) -> None:
+        with suppress(OSError):
+            os.unlink(self.file(name))
+
     def state_names(self) -> list[str]:
         return [name for name in self._names() if name.endswith(STATE_SUFFIX)]
 
@@ -189,6 +199,29 @@ class StateFolder:
                 os.rmdir(self.path)
                 os.rmdir(os.path.dirname(self.path))
                 return
+
+
+def describe_run(
+    folder: StateFolder, settings: Settings, command: Sequence[str], options: Sequence[str], root_pid: int, output: str
+) -> Run:
+    """One that begins now, here."""
+    directory = ""
+    with suppress(FileNotFoundError):
+        directory = os.getcwd()
+    ranks = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return Run(
+        settings=settings,
+        command=tuple(command),
+        options=tuple(options),
+        directory=directory,
+        output=output,
+        host=os.uname().nodename,
+        rank=next((int(rank) for rank in ranks if rank.isdecimal()), None),
+        root_pid=root_pid,
+        started_ns=time.monotonic_ns(),
+        started_unix_ns=time.time_ns(),
+        mappings_keep_locks=folder.mappings_keep_locks(),
+    )
 
 
 def pid_of_state(name: str) -> int:

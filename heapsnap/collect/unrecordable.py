@@ -19,6 +19,7 @@ _CAUSES = {
     checks.CAPABILITIES: "has file capabilities",
     checks.PROCESSOR: "is built for 32 bits or another kind of processor",
     checks.C_LIBRARY: "is built for a C library other than glibc",
+    checks.OLD_GLIBC: "brings a glibc of its own that is too old for this build of heapsnap",
     checks.SANITIZER: "runs under a sanitizer, which has its own heap",
     checks.OUT_OF_REACH: "runs as a user who cannot read heapsnap's library",
 }

@@ -46,6 +46,10 @@ class CaveatKind(Enum):
         Hides.SUMS | Hides.LOST,
         "{subject} has an allocator whose blocks cannot be seen, so its memory counts as unseen: {detail}.",
     )
+    ATTACHED = (
+        Hides.HEAP,
+        "The profile of {subject} began part-way, with {size} resident; it has only the blocks allocated since.",
+    )
     CUT_SHORT = Hides.ALL, "The file was cut short after snapshot {count}; the real peak and end may be later."
 
     # Processes that are missing.

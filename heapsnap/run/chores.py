@@ -6,7 +6,7 @@ import gc
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from heapsnap.collect.answers import Answerer, Asker
@@ -24,19 +24,28 @@ _SHORT_RUN_S = 5  # until then, garbage is not worth searching for
 
 
 class Chores:
-    def __init__(self, folder: StateFolder, run: Run, oom_kills: KillCounter, meanwhile: Callable[[], object]) -> None:
-        """They start at once, on threads. `meanwhile` is one more, which runs once."""
+    def __init__(self, folder: StateFolder, run: Run, oom_kills: KillCounter) -> None:
+        """Questions are answered from now on."""
         self._folder, self._run, self._oom_kills = folder, run, oom_kills
         self._is_over = threading.Event()
         self._collector: Collector | None = None
         self._collector_lock = threading.Lock()
+        self._round_lock = threading.Lock()
         self._first_failure: Exception | None = None
         self._collecting: threading.Thread | None = None
         answerer = Answerer(folder, run, {questions.Kind.IGNORE_FN: self._answer_about_frame})
         with suppress(RuntimeError):  # a limit may leave no room for a thread, and then all is done afterwards
             _start_thread(answerer.serve_forever, self._note_failure)
             _start_thread(folder.shared_page.beat_forever)
+
+    def start_collecting(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """`meanwhile` is one more chore, which runs once."""
+        with suppress(RuntimeError):
             self._collecting = _start_thread(self._keep_collecting, meanwhile)
+
+    def paused(self) -> AbstractContextManager[object]:
+        """For work that must not wait for the GIL."""
+        return self._round_lock
 
     def stop(self) -> None:
         self._is_over.set()
@@ -73,9 +82,10 @@ class Chores:
         while not self._is_over.wait(rest_s):
             elapsed_s = (time.monotonic_ns() - self._run.started_ns) / 1e9
             try:
-                self._current_collector().keep_up(self._is_over.is_set)
-                while once:
-                    once.pop()()
+                with self._round_lock:
+                    self._current_collector().keep_up(self._is_over.is_set)
+                    while once:
+                        once.pop()()
                 rest_s = min(max(elapsed_s * _REST_SHARE, _SHORTEST_REST_S), _LONGEST_REST_S)
             except Exception as error:
                 self._note_failure(error)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc
-from heapsnap.collect.collector import Collector
 from heapsnap.collect.state_folder import RUN_FILE, StateFolder
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Profile
 from heapsnap_ext.collect import state_file
+
+if TYPE_CHECKING:
+    from heapsnap.model import Profile
 
 _STATE_PATH = re.compile(
     rb"(/[^\n]*/heapsnap-[0-9a-f]+/[0-9a-f]+)/(?:\d+-\d+\.state|%s)$" % RUN_FILE.encode(), re.MULTILINE
@@ -22,6 +24,8 @@ class LiveRun:
     """`pid` is heapsnap's, or that of any process in its run."""
 
     def __init__(self, pid: int) -> None:
+        from heapsnap.collect.collector import Collector
+
         self._pid = pid
         self._folder = _folder_of(pid)
         self._collector = Collector(self._folder, self._folder.read_run())
@@ -31,12 +35,23 @@ class LiveRun:
         return self._folder.is_supervised() or os.path.exists(f"/proc/{self._pid}")
 
     def profile(self) -> Profile:
-        profile = self._collector.profile()
+        return self._checked(self._collector.profile())
+
+    def running_profile(self) -> Profile:
+        """Of only the processes that are alive."""
+        return self._checked(self._collector.running_profile())
+
+    def _checked(self, profile: Profile | None) -> Profile:
         if not os.path.exists(self._folder.file(state_file.CONFIG_FILE)):
             raise HeapsnapError(f"The run of process {self._pid} has ended; heapsnap has saved its profile.")
         if not profile:
-            raise HeapsnapError(f"The run of process {self._pid} has recorded nothing yet.")
+            raise HeapsnapError(f"The run of process {self._pid} has no living process that has recorded anything.")
         return profile
+
+
+def is_being_recorded(pid: int) -> bool:
+    found = _STATE_PATH.search(proc.read(f"/proc/{pid}/maps"))
+    return bool(found and StateFolder(os.fsdecode(found[1])).is_supervised())
 
 
 def _folder_of(pid: int) -> StateFolder:
@@ -54,5 +69,7 @@ def _folder_of(pid: int) -> StateFolder:
     found = _STATE_PATH.search(b"\n".join([*paths, proc.read(f"/proc/{pid}/maps")]))
     path = found[1] if found else proc.environment(pid).get(state_file.STATE_VARIABLE.encode())
     if not path or not os.path.isdir(path):
-        raise HeapsnapError(f"Process {pid} is not part of a `heapsnap run` that is going on.")
+        raise HeapsnapError(
+            f"Process {pid} is not part of a `heapsnap run` that is going on; `heapsnap attach {pid}` records it."
+        )
     return StateFolder(os.fsdecode(path))

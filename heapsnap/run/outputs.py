@@ -38,9 +38,9 @@ def save_profile(profile: Profile, path: str) -> str:
 
 class Outputs(NamedTuple):
     profile_template: str | None
-    massif_template: str | None
-    threshold: float
-    detailed_freq: int
+    massif_template: str | None = None
+    threshold: float = 0  # this and the next are for Massif's format
+    detailed_freq: int = 1
 
     @property
     def _wants_profile(self) -> bool:

@@ -7,13 +7,12 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc, unrecordable
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.settings import Settings
-from heapsnap.collect.state_folder import Run, StateFolder
+from heapsnap.collect.state_folder import StateFolder, describe_run
 from heapsnap.run.chores import Chores
 from heapsnap.run.launch import Child, traced_environment
 from heapsnap.run.signals import FORWARDED, Forwarder
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from heapsnap.model import Profile
     from heapsnap.run.instructions import InstructionClock
 
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _AWAITED = FORWARDED | {signal.SIGCHLD}
 _MOST_REAPED = 100_000
 _PR_SET_CHILD_SUBREAPER = 36
@@ -54,7 +52,8 @@ class Supervisor:
 
                     self._instructions = InstructionClock(self.folder, child.pid)
                 self._forwarder = Forwarder(child.pid)
-                self.run = self._describe(child.pid, choose_output(child.pid))
+                output = choose_output(child.pid)
+                self.run = describe_run(self.folder, self._settings, self._command, self._options, child.pid, output)
                 self.folder.begin(self.run)
                 if self.obstacle == preload_checks.STATIC:  # such as gosu, which changes its user unseen
                     preload_checks.admit_other_users(os.fsencode(self.folder.path))
@@ -66,25 +65,10 @@ class Supervisor:
             self.folder.remove()
             raise
 
-    def _describe(self, pid: int, output: str) -> Run:
-        ranks = (os.environ.get(name, "") for name in _RANK_VARIABLES)
-        return Run(
-            settings=self._settings,
-            command=self._command,
-            options=self._options,
-            directory=_directory(),
-            output=output,
-            host=os.uname().nodename,
-            rank=next((int(rank) for rank in ranks if rank.isdecimal()), None),
-            root_pid=pid,
-            started_ns=time.monotonic_ns(),
-            started_unix_ns=time.time_ns(),
-            mappings_keep_locks=self.folder.mappings_keep_locks(),
-        )
-
     def wait(self, *, for_descendants: bool, meanwhile: Callable[[], object]) -> None:
         """Until the program has ended. `meanwhile` runs beside it, once."""
-        self.chores = Chores(self.folder, self.run, self._oom_kills, meanwhile)
+        self.chores = Chores(self.folder, self.run, self._oom_kills)
+        self.chores.start_collecting(meanwhile)
         while self._reap() and not self._has_ended:
             if (info := signal.sigwaitinfo(_AWAITED)).si_signo != signal.SIGCHLD:
                 self._forwarder.forward(info)
@@ -116,12 +100,6 @@ class Supervisor:
 
         profile = self.chores.finish().profile(map(Reaped._make, self._reaped))
         return self._instructions.retime(profile, self.run.started_ns) if self._instructions and profile else profile
-
-
-def _directory() -> str:
-    with suppress(FileNotFoundError):
-        return os.getcwd()
-    return ""
 
 
 def adopt_orphans() -> None:

@@ -7,6 +7,7 @@ SETGID: int
 CAPABILITIES: int
 PROCESSOR: int
 C_LIBRARY: int
+OLD_GLIBC: int
 SANITIZER: int
 OUT_OF_REACH: int
 NO_FILES: int
@@ -16,3 +17,6 @@ def of_program(path: bytes, preloads: bytes) -> int: ...
 def forbids_preloading(obstacle: int) -> bool: ...
 def admit_other_users(folder: bytes) -> None:
     """Only if this process is root's."""
+
+def filter_allows_attaching(program: bytes) -> bool:
+    """Whether this seccomp filter, which the kernel has accepted, spares a process that heapsnap attaches to."""

@@ -1,4 +1,3 @@
-# distutils: sources = heapsnap_ext/core/hosts/preloaded/programs.c heapsnap_ext/core/hosts/preloaded/folder.c
 """Gives the supervisor the code with which the core prepares the programs that a traced process starts."""
 
 from libc.string cimport strncpy
@@ -9,6 +8,10 @@ cdef extern from "hosts/preloaded/folder.h":
     #include <errno.h>
     #include <unistd.h>
 
+    #include "base/bpf.c"
+    #include "hosts/preloaded/folder.c"
+    #include "hosts/preloaded/programs.c"
+
     long system_call(long number, long a, long b, long c, long d, long e, long f) {
         long result = syscall(number, a, b, c, d, e, f);
         return result == -1 ? -errno : result;
@@ -17,7 +20,7 @@ cdef extern from "hosts/preloaded/folder.h":
     enum:
         OBSTACLE_STATIC, OBSTACLE_SETUID, OBSTACLE_SETGID, OBSTACLE_CAPABILITIES, OBSTACLE_PROCESSOR
         OBSTACLE_C_LIBRARY, OBSTACLE_SANITIZER, OBSTACLE_OUT_OF_REACH, OBSTACLE_NO_FILES
-        OBSTACLE_SECCOMP, STATE_FOLDER_BYTES
+        OBSTACLE_SECCOMP, OBSTACLE_OLD_GLIBC, STATE_FOLDER_BYTES
     const char *library_name "LIBRARY_NAME"
     const char *note_prefix "NOTE_PREFIX"
     char state_folder[STATE_FOLDER_BYTES]
@@ -25,10 +28,16 @@ cdef extern from "hosts/preloaded/folder.h":
     bint is_forbidding "forbids_preloading"(int obstacle)
     void folder_admit_other_users()
 
+cdef extern from "base/bpf.h":
+    struct sock_filter:
+        pass
+    bint bpf_allows_attaching(const sock_filter *program)
+
 LIBRARY_NAME, NOTE_PREFIX = library_name.decode(), note_prefix.decode()
 STATIC, SETUID, SETGID, CAPABILITIES = OBSTACLE_STATIC, OBSTACLE_SETUID, OBSTACLE_SETGID, OBSTACLE_CAPABILITIES
 PROCESSOR, C_LIBRARY, SANITIZER = OBSTACLE_PROCESSOR, OBSTACLE_C_LIBRARY, OBSTACLE_SANITIZER
 OUT_OF_REACH, NO_FILES, SECCOMP = OBSTACLE_OUT_OF_REACH, OBSTACLE_NO_FILES, OBSTACLE_SECCOMP
+OLD_GLIBC = OBSTACLE_OLD_GLIBC
 
 
 def of_program(bytes path, bytes preloads):
@@ -37,6 +46,10 @@ def of_program(bytes path, bytes preloads):
 
 def forbids_preloading(int obstacle):
     return is_forbidding(obstacle)
+
+
+def filter_allows_attaching(bytes program):
+    return bpf_allows_attaching(<const sock_filter *><const char *>program)
 
 
 def admit_other_users(bytes folder):

@@ -17,8 +17,8 @@ cdef extern from "state/ledger.h" nogil:
         HS_DEFINE_CHILD, HS_DEFINE_TWIN, HS_DEFINE_THREAD, HS_THREAD_LABELS, HS_CHURN
         HS_DEFINITIONS, HS_COUNTERS, HS_HISTORY, HS_SNAPSHOTS, HS_RANGES, HS_SITES, HS_RINGS, HS_REGION_COUNT
         HS_MESSAGES
-        HS_EXITED, HS_EXECED
-        HS_STOP_NO_ROOM, HS_STOP_STUCK
+        HS_EXITED, HS_EXECED, HS_DETACHED
+        HS_STOP_NO_ROOM, HS_STOP_STUCK, HS_STOP_ABANDONED
         HS_COUNT_IT, HS_ASK_ABOUT_CALLER, HS_IGNORE_IT
         HS_OWN_MALLOC, HS_UNKNOWN_PYTHON, HS_TOO_MANY_STACKS, HS_UNANSWERED, HS_FORKED, HS_OPEN_FREE_LISTS
         HS_TRACEMALLOC, HS_TRACES_CLEARED, HS_LOST_CHILDREN
@@ -114,6 +114,7 @@ cdef extern from "state/ledger.h" nogil:
         char allocator_refusals[HS_REFUSAL_BYTES]
         uint64_t magic, ring_stride_bytes, definition_words, lost_blocks, failure_count, batch_sequence
         uint64_t wanted_file_bytes, granted_file_bytes
+        int64_t attached_rss_bytes
         hs_message question, answer
         int32_t pid, parent_pid
         uint32_t stack_count, ring_count, range_count, site_count

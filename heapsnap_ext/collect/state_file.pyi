@@ -10,8 +10,10 @@ NAMED_ALLOCATOR: int
 # The enumerations of core/state/layout.h.
 EXITED: int
 EXECED: int
+DETACHED: int
 STOP_NO_ROOM: int
 STOP_STUCK: int
+STOP_ABANDONED: int
 COUNT: int
 LOOK_AT_CALLER: int
 IGNORE: int
@@ -40,6 +42,7 @@ class Header(TypedDict):
     stop_ns: int
     end_ns: int
     peak_rss_bytes: int
+    attached_rss_bytes: int  # 0 unless heapsnap attached to the process
     range_count: int  # of mapped memory
 
 class StateCopy(NamedTuple):

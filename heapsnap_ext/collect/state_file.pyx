@@ -32,8 +32,8 @@ MAGIC = hs.HS_MAGIC
 MOST_STACKS = (1 << hs.HS_STACK_BITS) // 8 * 7  # the rest is for stacks that are cut shorter
 MOST_SKIP_BYTES = hs.HS_SKIP_BYTES - 1
 MOST_QUERY_BYTES, NAMED_ALLOCATOR = hs.HS_QUERY_BYTES - 2, hs.HS_NAMED_ALLOCATOR
-EXITED, EXECED = hs.HS_EXITED, hs.HS_EXECED
-STOP_NO_ROOM, STOP_STUCK = hs.HS_STOP_NO_ROOM, hs.HS_STOP_STUCK
+EXITED, EXECED, DETACHED = hs.HS_EXITED, hs.HS_EXECED, hs.HS_DETACHED
+STOP_NO_ROOM, STOP_STUCK, STOP_ABANDONED = hs.HS_STOP_NO_ROOM, hs.HS_STOP_STUCK, hs.HS_STOP_ABANDONED
 COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_COUNT_IT, hs.HS_ASK_ABOUT_CALLER, hs.HS_IGNORE_IT
 OWN_MALLOC, UNKNOWN_PYTHON, TOO_MANY_STACKS = hs.HS_OWN_MALLOC, hs.HS_UNKNOWN_PYTHON, hs.HS_TOO_MANY_STACKS
 UNANSWERED, FORKED, OPEN_FREE_LISTS = hs.HS_UNANSWERED, hs.HS_FORKED, hs.HS_OPEN_FREE_LISTS
@@ -86,6 +86,7 @@ cdef dict describe(const hs.hs_header *header):
         "stop_ns": header.stop_ns,
         "end_ns": header.end_ns,
         "peak_rss_bytes": header.peak_rss_bytes,
+        "attached_rss_bytes": header.attached_rss_bytes,
         "range_count": header.range_count,
     }
 

@@ -115,6 +115,56 @@ def test_the_program_outlives_a_killed_heapsnap(actor):
     assert held(profile) == 321 and endings(profile)[-1] == ("exited", 4)
 
 
+def killed_run(actor, output):
+    """Its first three children are in the archive, whose path it returns."""
+    script = f"{actor} hold=1; {actor} hold=20; {actor} hold=300; echo $HEAPSNAP_STATE; read line"
+    with started("-o", output, "sh", "-c", script) as child:
+        folder = Path(read_line(child))
+        eventually(lambda: len(list(folder.glob("*.state"))) == 1)
+        child.kill()
+        finish(child)
+    return folder / "archive"
+
+
+@pytest.mark.parametrize("place", [16, 23, 40, -5], ids=["length", "huge length", "first entry", "last entry"])
+def test_damage_in_an_archive_costs_only_its_entry(actor, place):
+    archive, _ = killed_run(actor, "damaged.hs"), killed_run(actor, "whole.hs")
+    data = bytearray(archive.read_bytes())
+    data[place] ^= 0x55
+    archive.write_bytes(data)
+    heapsnap("recover")
+    damaged = load("damaged.hs")
+    assert held(load("whole.hs")) == 321 and "lacks 1 process" in notes(damaged)
+    assert sum(process.command[0] == str(actor) for process in damaged.processes) == 2
+
+
+def test_a_run_that_cannot_be_saved_does_not_block_the_others(actor):
+    killed_run(actor, "first.hs"), killed_run(actor, "second.hs")
+    os.mkdir("first.hs"), os.utime("first.hs", (0, 0))
+    assert "first.hs" in heapsnap("recover", status=2).stderr and held(load("second.hs")) == 321
+    heapsnap("recover", "-o", "third.hs")
+
+
+def test_a_stopped_supervisor_does_not_stall_ignore_fn(actor):
+    with started("--ignore-fn=hold", actor, "hold=1", "pid", "await", "branch=8", "pid") as child:
+        read_line(child)
+        child.send_signal(signal.SIGSTOP)
+        child.stdin.write(b"\n")
+        read_line(child)
+        child.send_signal(signal.SIGCONT)
+        assert finish(child) == (0, "")
+    profile = load("out.hs")
+    assert held(profile) == 0 and "no answer about --ignore-fn" in notes(profile)
+
+
+def test_a_snapshot_leaves_out_the_workers_that_have_ended(actor):
+    with started("sh", "-c", f"{actor} hold=300; {actor} hold=20 pid await; true") as child:
+        read_line(child)
+        heapsnap("snapshot", child.pid, "-o", "now.hs")
+        assert finish(child) == (0, "")
+    assert (held(load("now.hs")), held(load("out.hs"))) == (20, 320)
+
+
 def test_a_destination_that_vanishes_loses_nothing(actor):
     os.mkdir("results")
     result = heapsnap("run", "-o", "results/a.hs", actor, "hold=5", "system=rmdir results", status=2)

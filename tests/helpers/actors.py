@@ -13,7 +13,12 @@ from support import HEAPSNAP, ROOT, compile_program
 
 ACTOR = ROOT / "tests/programs/processes/actor.c"
 PATIENCE_S = 30
+NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can do this")
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run("unshare -rmpf --mount-proc true", shell=True, capture_output=True).returncode != 0,
+    reason="namespaces are forbidden here",
+)
 
 
 def build_actor(output, *flags):

@@ -27,7 +27,7 @@ def record(folder, *arguments, library=None, **options):
 def core_sources(*folders):
     shared = ("base", "state", "stacks", "heap", "cpython", "allocators")
     return [
-        CORE / "hosts/start.c",
+        *sorted((CORE / "hosts").glob("*.c")),
         *(path for name in (*shared, *folders) for path in sorted((CORE / name).rglob("*.c"))),
     ]
 

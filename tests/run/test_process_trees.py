@@ -30,6 +30,7 @@ from support import HEAPSNAP, heapsnap, require, run
 from heapsnap import load
 from heapsnap.collect.series import Series
 from heapsnap.run import launch
+from heapsnap.run.live_run import LiveRun
 
 FIXTURES = actor_fixture, state_fixture
 NOBODY = 65534
@@ -110,9 +111,10 @@ def test_past_the_limit_the_smallest_processes_go(actor, state):
     with subprocess.Popen([*command, "run", "-q", "sh", "-c", script], stdin=-1, stdout=-1, stderr=-1) as child:
         read_line(child)
         eventually(lambda: len(list(state.glob("*/*/*.state"))) == 1)
-        eventually(lambda: heapsnap("snapshot", child.pid, "-o", "now.hs") and len(load("now.hs").processes) <= 51)
+        eventually(lambda: len(LiveRun(child.pid).profile().processes) <= 51)
+        meanwhile = LiveRun(child.pid).profile()
         assert finish(child) == (0, "")
-    for profile in map(load, ("now.hs", "out.hs")):
+    for profile in (meanwhile, load("out.hs")):
         actors = [process for process in profile.processes if process.command[0] == str(actor)]
         assert len(profile.processes) <= 51 and held(profile) == 5000000 + 1000 * (len(actors) - 1)
         omitted = int(notes(profile).partition("lacks the ")[2].split()[0])

@@ -228,7 +228,9 @@ Collector._finish = fail
 import heapsnap.cli; heapsnap.cli.main()"""
     command = [sys.executable, "-c", code, "run", "-q", actor, "hold=1", "exec", actor, "hold=20", "await"]
     with subprocess.Popen(command, stdin=-1, stdout=-1, stderr=subprocess.STDOUT) as child:
-        assert read_line(child) == "failing" and finish(child) == (0, "")
+        assert read_line(child) == "failing"
+        status, output = finish(child)
+    assert status == 0 and "met RuntimeError() and started over" in output
     assert held(load("out.hs")) == 21
 
 

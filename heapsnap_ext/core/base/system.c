@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -40,7 +41,10 @@ int64_t clock_ns(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-void sleep_ns(int64_t duration_ns) { SYSCALL(nanosleep, &((struct timespec){0, duration_ns})); }
+// After nanosleep, the kernel could not go on with a call that `heapsnap attach` has interrupted.
+void sleep_ns(int64_t duration_ns) {
+    SYSCALL(futex, &(uint32_t){0}, FUTEX_WAIT_PRIVATE, 0, &((struct timespec){0, duration_ns}));
+}
 
 size_t page_bytes(void) { return getauxval(AT_PAGESZ); }
 
@@ -85,16 +89,30 @@ int64_t current_rss_bytes(void) {
     return parse_number(&field, 10) * page_bytes();
 }
 
-static int64_t status_bytes(const char *status, const char *name) {
-    const char *field = strstr(status, name);
-    return field ? (field += strlen(name), parse_number(&field, 10) * 1024) : 0;
-}
-
-// getrusage would include what the process held before its exec.
+// getrusage would include what the process held before its exec. The list of groups comes first, and has any length.
 struct rss read_rss_and_peak(void) {
-    char status[1024] = {0};
-    read_file("/proc/self/status", status, sizeof status - 1);
-    return (struct rss){status_bytes(status, "VmRSS:"), status_bytes(status, "VmHWM:")};
+    enum { LINE_BYTES = 32 }; // enough for the two that are wanted
+    struct rss rss = {0};
+    char chunk[1024], line[LINE_BYTES];
+    long file = SYSCALL(openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC), size_bytes;
+    if (file < 0)
+        return rss;
+    for (size_t length = 0; !rss.current_bytes && (size_bytes = SYSCALL(read, file, chunk, sizeof chunk)) > 0;) {
+        for (const char *letter = chunk; letter < chunk + size_bytes; letter++) {
+            line[length] = *letter == '\n' ? 0 : *letter;
+            length += length < LINE_BYTES - 1;
+            if (*letter != '\n')
+                continue;
+            length = 0;
+            const char *value = line + strlen("VmRSS:");
+            if (!strncmp(line, "VmHWM:", strlen("VmHWM:")))
+                rss.peak_bytes = parse_number(&value, 10) * 1024;
+            else if (!strncmp(line, "VmRSS:", strlen("VmRSS:")))
+                rss.current_bytes = parse_number(&value, 10) * 1024;
+        }
+    }
+    SYSCALL(close, file);
+    return rss;
 }
 
 uint64_t file_size_limit_bytes(void) {

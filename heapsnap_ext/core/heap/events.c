@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "state/definitions.h"
+#include "state/questions.h"
 #include "state/store.h"
 
 enum { BATCH_EVENTS = 256, SPARE_EVENTS = 8, LEAST_FLUSH_BYTES = 16 << 10, PEAK_SHARE = 256, PROMPT_BATCHES = 32 };
@@ -133,8 +134,7 @@ static bool run_batch(struct thread *thread, struct request request) {
     int64_t now_ns;
     while ((now_ns = clock_ns()) < LOAD(store.header->hold_until_ns) && request.must_wait)
         sleep_ns(HOLD_POLL_NS);
-    if (UNLIKELY(LOAD(store.header->detached)))
-        session_stop(HS_STOP_ASKED);
+    questions_check_supervisor(now_ns);
     bool is_applied = (request.must_wait || now_ns >= LOAD(store.header->hold_until_ns)) && !session_stop_reason() &&
                       apply_batch(thread, now_ns, request);
     lock_release(&ledger_lock);

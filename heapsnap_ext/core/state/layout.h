@@ -188,8 +188,8 @@ enum hs_region {
     HS_REGION_COUNT,
 };
 
-enum hs_ending { HS_NOT_ENDED, HS_EXITED, HS_EXECED };
-enum hs_stop { HS_NOT_STOPPED, HS_STOP_ASKED, HS_STOP_PYTHON_ENDED, HS_STOP_NO_ROOM, HS_STOP_STUCK };
+enum hs_ending { HS_NOT_ENDED, HS_EXITED, HS_EXECED, HS_DETACHED };
+enum hs_stop { HS_NOT_STOPPED, HS_STOP_ASKED, HS_STOP_PYTHON_ENDED, HS_STOP_NO_ROOM, HS_STOP_STUCK, HS_STOP_ABANDONED };
 
 enum hs_question {
     HS_ASK_PLAN, // a module's size, time and path; the answer says how to patch its allocators
@@ -226,6 +226,7 @@ struct hs_header {
     uint64_t magic; // written last
     uint64_t first_extent_bytes, ring_stride_bytes;
     int32_t pid, parent_pid;
+    int64_t attached_rss_bytes; // 0 unless the session began part-way, with `heapsnap attach`
 
     // Under the store's lock.
     uint32_t extent_offsets[HS_REGION_COUNT][HS_MOST_EXTENTS]; // in units of HS_EXTENT_ALIGNMENT; 0 where none is yet

@@ -10,9 +10,11 @@
 
 // Patience is the sum of the naps, not time, so that it does not run out while the whole run is stopped.
 #define PATIENCE_NS 60000000000LL // an answer may need a large program's debug information
+#define ABANDONED_NS 3000000000LL
 enum { SILENCE_NS = 1000000000, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 5000000, NAP_SHARE = 8 };
 
 static const struct hs_shared *shared; // written while a session starts; a forked child inherits it
+static void (*when_abandoned)(void);   // set as the core is loaded
 // Any thread writes these two.
 static uint32_t dead_pulse = UINT32_MAX; // the value at which the pulse was last found to have stopped
 static PER_SESSION bool is_out_of_patience;
@@ -25,7 +27,22 @@ void questions_connect(int config_file) {
     dead_pulse = UINT32_MAX;
 }
 
-uint32_t supervisor_pulse(void) { return shared ? LOAD(shared->pulse) : 0; }
+static uint32_t supervisor_pulse(void) { return shared ? LOAD(shared->pulse) : 0; }
+
+void questions_stop_when_abandoned(void (*then)(void)) { when_abandoned = then; }
+
+void questions_check_supervisor(int64_t now_ns) {
+    static PER_SESSION uint32_t last_pulse;
+    static PER_SESSION int64_t last_pulse_ns;
+    if (when_abandoned && (supervisor_pulse() != last_pulse || !last_pulse_ns))
+        last_pulse = supervisor_pulse(), last_pulse_ns = now_ns;
+    bool is_detached = LOAD(store.header->detached);
+    if (LIKELY(!is_detached && (!when_abandoned || now_ns - last_pulse_ns < ABANDONED_NS)))
+        return;
+    session_stop(is_detached ? HS_STOP_ASKED : HS_STOP_ABANDONED);
+    if (when_abandoned)
+        when_abandoned();
+}
 
 struct wait {
     int64_t total_ns, silent_ns;

@@ -10,8 +10,10 @@
 // For a host whose sessions have a supervisor. It replaces the run that was named before.
 void questions_connect(int config_file);
 
-// Any value that keeps changing while the supervisor is alive and not stopped.
-uint32_t supervisor_pulse(void);
+// For a host whose sessions must not outlast their supervisor. `then` may be called in any hook.
+void questions_stop_when_abandoned(void (*then)(void));
+// Stops the session if the supervisor has left it. Under the ledger's lock.
+void questions_check_supervisor(int64_t now_ns);
 
 // The caller of these two is in the core. They wait while the supervisor has a pulse, for a minute at most.
 // Returns the size of the answer, or -1 if none came or it did not fit. The caller holds none of the core's locks.

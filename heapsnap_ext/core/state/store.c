@@ -44,8 +44,12 @@ static uint64_t smaller(uint64_t first, uint64_t second) { return first < second
 
 void store_name_file(const char *path) { strcpy(file_path, path); }
 
+void store_leave_file_to_supervisor(void) { is_out_of_reach = true; }
+
+static bool can_lengthen_file(void) { return *file_path || is_out_of_reach; }
+
 static bool map_header(int file) {
-    file_bytes = smaller(file_size_limit_bytes(), *file_path ? FIRST_FILE_BYTES : MOST_FILE_BYTES) & -page_bytes();
+    file_bytes = smaller(file_size_limit_bytes(), can_lengthen_file() ? FIRST_FILE_BYTES : MOST_FILE_BYTES) & -page_bytes();
     if (!file_bytes || SYSCALL(ftruncate, file, file_bytes))
         return false;
     long pages = SYSCALL(mmap, NULL, 2 * page_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, file);
@@ -82,7 +86,7 @@ static bool lengthen_file(uint64_t needed_bytes) {
         return true;
     uint64_t most_bytes = smaller(file_size_limit_bytes(), MOST_FILE_BYTES) & -page_bytes();
     uint64_t size_bytes = smaller(whole_pages(needed_bytes + needed_bytes / SPARE_SHARE), most_bytes);
-    if (size_bytes < needed_bytes || !*file_path)
+    if (size_bytes < needed_bytes || !can_lengthen_file())
         return false;
     // A child that a signal handler forked just now has the name of its parent's file.
     struct signal_mask mask = block_signals();

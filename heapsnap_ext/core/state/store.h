@@ -19,8 +19,9 @@ extern struct store store;
 
 enum { STORE_PATH_BYTES = 576 };
 
-// From `host_open_state`. A file with no name cannot be lengthened later, so it is sparse at its full size.
+// For `host_open_state`, to say how the file is lengthened. After neither, it is sparse at its full size.
 void store_name_file(const char *path);
+void store_leave_file_to_supervisor(void);
 // Maps an empty file and closes it.
 bool store_open(int file);
 void store_close(void);

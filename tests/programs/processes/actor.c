@@ -1,11 +1,15 @@
 // Does what its arguments say, in order. Each is a step's name, perhaps with `=VALUE`.
 #define _GNU_SOURCE
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -52,6 +56,13 @@ static void await_line(void) {
         continue;
 }
 
+static void filter_system_call(int number, unsigned action) {
+    struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, number, 0, 1),
+                                  BPF_STMT(BPF_RET, action), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps});
+}
+
 // The child goes on with the steps.
 static void fork_and_wait(void) {
     int status;
@@ -59,8 +70,15 @@ static void fork_and_wait(void) {
         wait(&status), exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
+static int act(char **words);
+static void *act_and_exit(void *words) { exit(act(words)); }
+
 int main(int count, char **words) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    return act(words);
+}
+
+static int act(char **words) {
     for (char *step; (step = *++words);) {
         char *value = strchrnul(step, '=');
         value += !!*value;
@@ -95,6 +113,14 @@ int main(int count, char **words) {
             signal(number, name_signal);
         else if (IS("close"))
             close(number);
+        else if (IS("forbid"))
+            filter_system_call(number, SECCOMP_RET_KILL_PROCESS);
+        else if (IS("refuse"))
+            filter_system_call(number, SECCOMP_RET_ERRNO | ENOSYS);
+        else if (IS("guard"))
+            prctl(PR_SET_DUMPABLE, 0);
+        else if (IS("thread"))
+            pthread_create(&(pthread_t){0}, NULL, act_and_exit, words), pthread_exit(NULL);
         else if (IS("fork"))
             fork_and_wait();
         else if (IS("daemon"))

@@ -15,10 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "allocators/modules.h"
 #include "allocators/plans.h"
 #include "allocators/search.h"
-#include "hooks/next.h"
+#include "hosts/redirecting/redirections.h"
 
 enum { STACK_BYTES = 16384, MOST_VARIABLES = 1024, MOST_SECONDS = 60, FIRST_FREE_FILE = 3 };
 
@@ -73,18 +72,5 @@ static long run_planner(int file, struct plan *plan) {
 
 void patch_allocators(void) {
     ask_planner = run_planner;
-    if (enter_core()) {
-        allocators_patch_new_modules();
-        leave_core();
-    }
+    redirections_patch_allocators();
 }
-
-void notice_new_modules(void) {
-    void (*other)(void) = host_find_next("__gmon_start__");
-    if (other)
-        other();
-    if (LOAD(process_page.session_id) != SESSION_UNSTARTED)
-        patch_allocators();
-}
-
-EXPORTED void __gmon_start__(void) __attribute__((alias("notice_new_modules")));

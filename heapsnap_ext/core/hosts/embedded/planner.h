@@ -3,5 +3,3 @@
 
 // For the modules that are loaded. Later ones are noticed as they come. The caller is outside the core.
 void patch_allocators(void);
-// Also __gmon_start__, which the start files of every module call. It passes the call on to that of `heapsnap run`.
-void notice_new_modules(void);

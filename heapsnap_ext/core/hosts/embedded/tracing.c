@@ -9,7 +9,7 @@
 #include "heap/events.h"
 #include "heap/mappings.h"
 #include "hosts/embedded/planner.h"
-#include "hosts/embedded/redirections.h"
+#include "hosts/redirecting/redirections.h"
 #include "hosts/start.h"
 #include "state/ledger.h"
 #include "state/store.h"

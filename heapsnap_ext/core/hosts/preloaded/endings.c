@@ -1,4 +1,4 @@
-// See endings.h. Recording goes on after an ending is noted, since destructors still allocate and free.
+// See endings.h.
 #include "hosts/preloaded/endings.h"
 
 #include <stdlib.h>
@@ -6,31 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "heap/mappings.h"
 #include "hooks/next.h"
 #include "state/definitions.h"
 #include "state/store.h"
-
-void note_ending(enum hs_ending ending, int exit_status) {
-    struct hs_header *header = session_own_header();
-    if (!header)
-        return;
-    if (ending != HS_NOT_ENDED) {
-        if (LOAD(header->range_count) && enter_core()) {
-            mappings_measure();
-            leave_core();
-        }
-        struct rss rss = read_rss_and_peak();
-        STORE(header->end_rss_bytes, rss.current_bytes);
-        if (rss.peak_bytes > LOAD(header->peak_rss_bytes))
-            STORE(header->peak_rss_bytes, rss.peak_bytes);
-    }
-    STORE(header->end_ns, ending == HS_NOT_ENDED ? 0 : clock_ns());
-    STORE(header->exit_status, exit_status & 0xff);
-    STORE(header->ending, ending);
-}
-
-static void on_normal_exit(int status, void *unused) { note_ending(HS_EXITED, status); }
 
 static __typeof__(&_exit) next_exit(void) { return NEXT(_exit); }
 
@@ -96,5 +74,5 @@ EXPORTED int waitid(idtype_t type, id_t id, siginfo_t *info, int options) {
 
 void endings_init(void) {
     next_exit(), next_wait4(), next_waitid();
-    on_exit(on_normal_exit, NULL);
+    note_normal_exits();
 }

@@ -140,11 +140,16 @@ EXEC_LIST(execl, exec_path, false)
 EXEC_LIST(execle, exec_path, true)
 EXEC_LIST(execlp, exec_searching, false)
 
+// `child` gets a pid or a pidfd. The C library has the last two from glibc 2.39 on.
 #define SPAWN(name, plan_for)                                                                                          \
-    EXPORTED int name(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,                      \
+    EXPORTED int name(int *child, const char *program, const posix_spawn_file_actions_t *actions,                      \
                       const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[]) {       \
-        return NEXT(name)(pid, program, actions, attributes, arguments, FOR_CHILD(plan_for(program, environment)));    \
+        __typeof__(&name) next = NEXT(name);                                                                           \
+        return next ? next(child, program, actions, attributes, arguments, FOR_CHILD(plan_for(program, environment)))  \
+                    : ENOSYS;                                                                                          \
     }
 
 SPAWN(posix_spawn, plan_for_path)
 SPAWN(posix_spawnp, plan_for_name)
+SPAWN(pidfd_spawn, plan_for_path)
+SPAWN(pidfd_spawnp, plan_for_name)

@@ -8,6 +8,7 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
+#include "base/loader.h"
 #include "hooks/new.h"
 #include "hooks/next.h"
 #include "hosts/preloaded/endings.h"
@@ -17,7 +18,17 @@
 #include "state/questions.h"
 #include "state/store.h"
 
-void *host_find_next(const char *name) { return dlsym(RTLD_NEXT, name); }
+// Before glibc 2.36, RTLD_NEXT finds a function's oldest version, and these have changed since.
+static const char *current_version(const char *name) {
+    bool is_spawn = !strcmp(name, "posix_spawn") || !strcmp(name, "posix_spawnp");
+    return is_spawn ? "GLIBC_2.15" : !strcmp(name, "quick_exit") ? "GLIBC_2.24" : NULL;
+}
+
+void *host_find_next(const char *name) {
+    void *current = current_version(name) ? dlvsym(RTLD_NEXT, name, current_version(name)) : NULL;
+    void *next = dlsym(RTLD_NEXT, name); // last, since a success clears the other's error
+    return current && span_holds(loader_span(current), (uintptr_t)next) ? current : next;
+}
 
 static bool is_skipped(const struct hs_config *config) {
     const char *path = (const char *)getauxval(AT_EXECFN), *slash = path ? strrchr(path, '/') : NULL;

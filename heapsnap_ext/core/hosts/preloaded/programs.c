@@ -2,13 +2,14 @@
 #include "hosts/preloaded/programs.h"
 
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/system.h"
 
-enum { HEAD_BYTES = 256, MOST_INTERPRETERS = 4, AT_ONCE = 16 };
+enum { HEAD_BYTES = 256, MOST_INTERPRETERS = 4, AT_ONCE = 16, MERGED_LIBRARIES_MINOR = 34 };
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden"))); // the linker's name for our own header
 
@@ -43,20 +44,70 @@ static ElfW(Phdr) find_segment(long file, const ElfW(Ehdr) *header, uint32_t typ
     return (ElfW(Phdr)){0};
 }
 
-// A sanitizer's runtime insists on being the first library, so no other needs a look.
-static const char *first_needed_library(long file, const ElfW(Ehdr) *header, char text[HEAD_BYTES]) {
+// The value of the first entry with this tag in the dynamic section, or 0.
+static uint64_t dynamic_value(long file, const ElfW(Ehdr) *header, long tag) {
     ElfW(Phdr) dynamic = find_segment(file, header, PT_DYNAMIC, 0);
     ElfW(Dyn) entries[2 * AT_ONCE];
-    uint64_t strings = 0, name = 0;
-    for (uint64_t done = 0, size_bytes = 1; done < dynamic.p_filesz && size_bytes && !(strings && name);) {
+    for (uint64_t done = 0, size_bytes = 1; done < dynamic.p_filesz && size_bytes;) {
         done += size_bytes = read_at(file, dynamic.p_offset + done, entries, sizeof entries);
-        for (const ElfW(Dyn) *entry = entries; entry < entries + size_bytes / sizeof *entry && entry->d_tag; entry++) {
-            strings = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : strings;
-            name = entry->d_tag == DT_NEEDED && !name ? entry->d_un.d_val : name;
-        }
+        for (const ElfW(Dyn) *entry = entries; entry < entries + size_bytes / sizeof *entry; entry++)
+            if (entry->d_tag == tag || entry->d_tag == DT_NULL)
+                return entry->d_un.d_val;
     }
-    ElfW(Phdr) home = strings && name ? find_segment(file, header, PT_LOAD, strings) : (ElfW(Phdr)){0};
-    return home.p_type ? read_text_at(file, home.p_offset + strings - home.p_vaddr + name, text) : NULL;
+    return 0;
+}
+
+// Where in the file the table is that this tag points to, or 0.
+static uint64_t table_offset(long file, const ElfW(Ehdr) *header, long tag) {
+    uint64_t address = dynamic_value(file, header, tag);
+    ElfW(Phdr) home = address ? find_segment(file, header, PT_LOAD, address) : (ElfW(Phdr)){0};
+    return home.p_type ? home.p_offset + address - home.p_vaddr : 0;
+}
+
+// A sanitizer's runtime insists on being the first library, so no other needs checking.
+static const char *first_needed_library(long file, const ElfW(Ehdr) *header, char text[HEAD_BYTES]) {
+    uint64_t strings = table_offset(file, header, DT_STRTAB), name = dynamic_value(file, header, DT_NEEDED);
+    return strings && name ? read_text_at(file, strings + name, text) : NULL;
+}
+
+static int minor_version(const char *text) {
+    int minor = 0;
+    for (const char *digit = strchrnul(text, '.'); *digit && *++digit >= '0' && *digit <= '9';)
+        minor = 10 * minor + *digit - '0';
+    return minor;
+}
+
+// The N of the last GLIBC_2.N that the C library beside this loader defines, or 0.
+static int glibc_beside(const char *loader) {
+    char text[HEAD_BYTES];
+    const char *slash = strrchr(loader, '/');
+    if (!slash || slash - loader + sizeof "/libc.so.6" > sizeof text)
+        return 0;
+    strcpy(mempcpy(text, loader, slash - loader), "/libc.so.6");
+    long file = SYSCALL(openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return 0;
+    ElfW(Ehdr) header = {0};
+    read_at(file, 0, &header, sizeof header);
+    uint64_t strings = table_offset(file, &header, DT_STRTAB), offset = table_offset(file, &header, DT_VERDEF);
+    int minor = 0;
+    for (ElfW(Verdef) version; offset && read_at(file, offset, &version, sizeof version) == sizeof version;) {
+        ElfW(Verdaux) name = {0};
+        read_at(file, offset + version.vd_aux, &name, sizeof name);
+        if (!strncmp(read_text_at(file, strings + name.vda_name, text), "GLIBC_2.", strlen("GLIBC_2.")))
+            minor = minor_version(text);
+        offset = version.vd_next ? offset + version.vd_next : 0;
+    }
+    SYSCALL(close, file);
+    return minor;
+}
+
+// The core needs a glibc as new as the one that it was built with. If that had a libdl and a libpthread of their own,
+// it also needs the program's copies of those, to which only an RPATH leads.
+static bool brings_old_glibc(const char *loader, bool finds_own_libraries) {
+    int minor = strncmp(loader, "/lib", strlen("/lib")) ? glibc_beside(loader) : 0;
+    bool is_older_than_system = minor && minor < minor_version(gnu_get_libc_version());
+    return is_older_than_system && (minor < __GLIBC_MINOR__ || (minor < MERGED_LIBRARIES_MINOR && !finds_own_libraries));
 }
 
 static enum obstacle obstacle_of_elf(long file, const char *path, const ElfW(Ehdr) *header) {
@@ -67,8 +118,11 @@ static enum obstacle obstacle_of_elf(long file, const char *path, const ElfW(Ehd
     const char *loader = interpreter.p_type ? read_text_at(file, interpreter.p_offset, text) : path;
     if (strstr(loader, "ld-musl") || strstr(loader, "-uClibc"))
         return OBSTACLE_C_LIBRARY;
-    if (!interpreter.p_type)
-        return strstr(path, "/ld-") || strstr(path, "/ld.so") ? OBSTACLE_NONE : OBSTACLE_STATIC;
+    bool is_loader = !interpreter.p_type && (strstr(path, "/ld-") || strstr(path, "/ld.so"));
+    if (!interpreter.p_type && !is_loader)
+        return OBSTACLE_STATIC;
+    if (brings_old_glibc(loader, is_loader || dynamic_value(file, header, DT_RPATH)))
+        return OBSTACLE_OLD_GLIBC;
     return names_sanitizer(first_needed_library(file, header, text)) ? OBSTACLE_SANITIZER : OBSTACLE_NONE;
 }
 

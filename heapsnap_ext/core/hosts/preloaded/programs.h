@@ -14,6 +14,7 @@ enum obstacle {
     // With the variables, the program would fail or its loader would complain.
     OBSTACLE_PROCESSOR,
     OBSTACLE_C_LIBRARY,
+    OBSTACLE_OLD_GLIBC,
     OBSTACLE_SANITIZER,
     OBSTACLE_OUT_OF_REACH,
     // These are not a file's.

@@ -1,13 +1,13 @@
 // See redirections.h.
-#include "hosts/embedded/redirections.h"
+#include "hosts/redirecting/redirections.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
+#include "allocators/modules.h"
 #include "base/patching.h"
 #include "heap/annotations.h"
 #include "hooks/next.h"
-#include "hosts/embedded/planner.h"
 
 // clang-format off
 #define EACH_HOOK(DO)                                                                                                  \
@@ -28,7 +28,7 @@ EACH_HOOK(DECLARE)
 
 static const struct redirection HOOKS[] = {EACH_HOOK(DESCRIBE)};
 
-// Written with the GIL. Entries are only added, so a hook that outlives its session still finds its original.
+// Written only while a session starts. Entries are only added, so a hook that outlives its session still finds its original.
 static struct redirection found[COUNT_OF(HOOKS) + 3];
 static size_t found_count;
 static heapsnap_handler_ *outer_annotate; // that of `heapsnap run`
@@ -62,6 +62,24 @@ static void call_foreign(void *signature, void *function, void *result, void **a
             function = found[index].hook;
     original_ffi_call(signature, function, result, arguments);
 }
+
+void redirections_patch_allocators(void) {
+    if (enter_core()) {
+        allocators_patch_new_modules();
+        leave_core();
+    }
+}
+
+// The start files of every module call __gmon_start__. The call is passed on to that of `heapsnap run`.
+static void notice_new_modules(void) {
+    void (*other)(void) = host_find_next("__gmon_start__");
+    if (other)
+        other();
+    if (LOAD(process_page.session_id) != SESSION_UNSTARTED)
+        redirections_patch_allocators();
+}
+
+EXPORTED void __gmon_start__(void) __attribute__((alias("notice_new_modules")));
 
 static void add(struct redirection redirection) {
     found[found_count] = redirection;

@@ -9,3 +9,5 @@ bool redirections_apply(void);
 void redirections_undo(void);
 // Whether the process also has the core that `heapsnap run` preloads.
 bool redirections_reach_other_core(void);
+// For the allocators that are built into the loaded modules; later ones are noticed as they come. Outside the core.
+void redirections_patch_allocators(void);

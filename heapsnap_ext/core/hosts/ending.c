@@ -1,0 +1,30 @@
+// See ending.h.
+#include "hosts/ending.h"
+
+#include <stdlib.h>
+
+#include "heap/mappings.h"
+#include "state/session.h"
+
+void note_ending(enum hs_ending ending, int exit_status) {
+    struct hs_header *header = session_own_header();
+    if (!header)
+        return;
+    if (ending != HS_NOT_ENDED) {
+        if (LOAD(header->range_count) && enter_core()) {
+            mappings_measure();
+            leave_core();
+        }
+        struct rss rss = read_rss_and_peak();
+        STORE(header->end_rss_bytes, rss.current_bytes);
+        if (rss.peak_bytes > LOAD(header->peak_rss_bytes))
+            STORE(header->peak_rss_bytes, rss.peak_bytes);
+    }
+    STORE(header->end_ns, ending == HS_NOT_ENDED ? 0 : clock_ns());
+    STORE(header->exit_status, exit_status & 0xff);
+    STORE(header->ending, ending);
+}
+
+static void on_normal_exit(int status, void *unused) { note_ending(HS_EXITED, status); }
+
+void note_normal_exits(void) { on_exit(on_normal_exit, NULL); }

@@ -1,0 +1,53 @@
+"""Attaches to a process and detaches, again and again: `attach_often.py PID TIMES`. Prints the pauses in ms."""
+
+import random
+import signal
+import statistics
+import sys
+import time
+
+from heapsnap.collect.out_of_memory import KillCounter
+from heapsnap.collect.settings import Settings
+from heapsnap.collect.state_folder import StateFolder, describe_run
+from heapsnap.run.attach.injection import start_recording, stop_recording
+from heapsnap.run.attach.ptrace import TracedThread
+from heapsnap.run.attach.target import Target
+from heapsnap.run.chores import Chores
+
+
+def time_pauses():
+    pauses_ms, starts_s, seize, detach = [], {}, TracedThread.__init__, TracedThread.detach
+
+    def timed_seize(self, thread_id):
+        starts_s[thread_id] = time.monotonic()
+        seize(self, thread_id)
+
+    def timed_detach(self):
+        pauses_ms.append(1000 * (time.monotonic() - starts_s[self.id]))
+        detach(self)
+
+    TracedThread.__init__, TracedThread.detach = timed_seize, timed_detach
+    return pauses_ms
+
+
+def main(pid, times):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    folder, pauses_ms = StateFolder.create(), time_pauses()
+    try:
+        folder.begin(run := describe_run(folder, Settings(), ["target"], [], pid, ""))
+        Chores(folder, run, KillCounter())
+        print("ready", flush=True)
+        for _ in range(times):
+            with Target(pid) as target:
+                name = start_recording(target, folder)
+                time.sleep(random.uniform(0, 0.005))
+                stop_recording(target)
+            folder.remove_state(name)
+    finally:
+        folder.remove()
+    longest_ms = sorted(pauses_ms)[-2 * times :]
+    print(f"median {statistics.median(longest_ms):.1f} most {longest_ms[-1]:.1f} stops {len(pauses_ms)}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
