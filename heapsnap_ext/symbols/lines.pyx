@@ -126,7 +126,7 @@ cdef class Lines:
             elif opcode == LNS_FIXED_ADVANCE_PC:
                 row.address += read_fixed(&cursor, 2)
             else:
-                for step in range(opcodes.operand_counts[opcode - 1]):
+                for _ in range(opcodes.operand_counts[opcode - 1]):
                     read_unsigned(&cursor)
             if opcode >= opcodes.first_special or opcode == LNS_COPY:
                 (<Row *>append(self.rows, sizeof(Row)))[0] = row

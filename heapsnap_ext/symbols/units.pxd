@@ -9,7 +9,7 @@ from heapsnap_ext.symbols.range_map cimport RangeMap
 cdef struct Entry:
     uint64_t tag  # 0 ends a list of children
     bint has_children
-    Value name, linkage_name, declaration, low_pc, high_pc, ranges, call_file, call_line, ignored
+    Value name, linkage_name, declaration, low_pc, high_pc, ranges, call_file, call_line, sibling, ignored
     Value directory, line_program, addresses_base, strings_base, ranges_base, split_ranges_base, split_name, split_id
 
 

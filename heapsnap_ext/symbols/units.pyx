@@ -52,6 +52,8 @@ cdef inline Value *field_for(Entry *entry, uint64_t attribute) noexcept:
         return &entry.call_file
     elif attribute == 0x59:
         return &entry.call_line
+    elif attribute == 0x01:
+        return &entry.sibling
     elif attribute == 0x1B:
         return &entry.directory
     elif attribute == 0x10:

@@ -1,10 +1,15 @@
 """Drives the system's Chromium or Firefox. Elements are named by CSS selectors."""
 
+import os
+
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from support import require
+
+# The drivers are the system's, so Selenium has nothing to download or report.
+os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
 
 
 def _chromium():

@@ -230,6 +230,8 @@ def test_a_baseline_is_matched_by_function_although_lines_and_folders_moved(show
     tab = show()
     assert tab.text("#showing").startswith("Change in peak heap since old.hs: +300 B.")
     assert (boxes(tab, 3), rows(tab)) == (["keep  a.py  300 B"], [["+300 B", "100 B", "400 B", "+3", "a.py keep"]])
+    tab.click("td button")
+    assert tab.text("#matches") == "300 B (100.0%) found"
     tab.click("#to-peak")
     assert boxes(tab, 3) == ["load  a.py:35  500 B", "keep  a.py:37  400 B"]
 

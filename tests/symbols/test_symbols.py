@@ -171,6 +171,13 @@ def test_the_dwo_file_of_another_build_is_not_used_and_costs_only_the_inlined_ca
     assert names_and_lines(program, address) == EXPECTED
 
 
+def test_a_lambda_inside_a_function_has_its_inlined_calls(tmp_path):
+    source = C_SOURCE.replace("kept = inner(n);", "[n] { kept = inner(n); }();")
+    program = compile_text(source, tmp_path / "prog.cpp", "-O0")
+    lambda_frame, inlined = names_and_lines(program, calls(program, "malloc")[0])
+    assert ("lambda" in lambda_frame[0], lambda_frame[1], inlined) == (True, 6, ("inner", 2))
+
+
 def test_a_function_whose_address_another_unit_of_clangs_lists_keeps_its_lines(tmp_path):
     caller, callee, program = tmp_path / "caller.cpp", tmp_path / "callee.cpp", tmp_path / "prog"
     caller.write_text("void grow(); template <void (*F)()> void call() { F(); } int main() { call<grow>(); }")
@@ -327,8 +334,9 @@ def test_a_lost_file_gives_offsets_and_a_note(tmp_path, build_id, fate):
     assert re.match(rf"{program} (was|is) {fate}", note)
 
 
-def test_random_damage_never_raises(tmp_path):
-    program, address = build(tmp_path)
+@pytest.mark.parametrize("flags", [[], ["-gdwarf-4"], ["-gsplit-dwarf"]], ids=str)
+def test_random_damage_never_raises(tmp_path, flags):
+    program, address = build(tmp_path, *flags)
     module, original, chance = module_of(program), program.read_bytes(), random.Random(2)
     interesting = [*range(1000), *range(len(original) - 6000, len(original))]
     for attempt in range(300):

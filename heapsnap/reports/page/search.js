@@ -3,7 +3,10 @@
 // In quotes, a whole name or location. With a line number, that line of that file. Otherwise any part of either.
 function placeMatcher(text) {
   const quoted = /^"(.+)"$/s.exec(text)?.[1];
-  if (quoted) return (place) => [place.fullName, place.bareName, place.name, place.fullWhere, place.where].includes(quoted);
+  if (quoted) {
+    return ({ fullName, bareName, name, fullWhere, where }) =>
+      [fullName, bareName, name, fullWhere, where, `${fullName} in ${fullWhere}`].includes(quoted);
+  }
   const part = text.toLowerCase();
   if (/^[^:]+:\d+$/.test(part)) {
     const ending = part.startsWith("/") ? part : `/${part}`;
@@ -33,4 +36,7 @@ function search({ places: all, parents, frameOf, siteOf }, typed) {
 }
 
 // What finds this place and no other.
-const exactSearch = (place) => `"${/:\d+$/.test(place.fullWhere) ? place.fullWhere : place.fullName}"`;
+function exactSearch({ fullName, fullWhere }) {
+  if (/:\d+$/.test(fullWhere)) return `"${fullWhere}"`;
+  return fullWhere ? `"${fullName} in ${fullWhere}"` : `"${fullName}"`;
+}
