@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // Change the digit with any change to this file: `heapsnap recover` may meet another release's state.
-#define HS_MAGIC 0x3265746174737368ULL // "hsstate2"
+#define HS_MAGIC 0x3365746174737368ULL // "hsstate3"
 #define HS_STATE_VARIABLE "HEAPSNAP_STATE"
 #define HS_CONFIG_FILE "config"
 
