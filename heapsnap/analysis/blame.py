@@ -38,6 +38,11 @@ class Site(NamedTuple):
     traceback: tuple[Frame, ...] = ()  # by stack only; outermost first
     under: Site | None = None  # for a library's line: the user's line that started the event loop which runs it
 
+    @property
+    def is_nameless(self) -> bool:
+        """Whether it is stripped code, known only by module and offset."""
+        return not self.file and self.function.startswith(f"{self.module.rpartition('/')[2]}+0x")
+
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file or self.module
         return f"{self.function} ({place})" if self.function and place else self.function or place

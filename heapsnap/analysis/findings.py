@@ -84,7 +84,7 @@ def _lifetime_ns(process: Process) -> int:
 
 def shared_by(blame: Blame, row: Row, usage: Usage, limit: int) -> list[Row]:
     """The largest callers of a row's function, if it is a helper that several lines get their memory through."""
-    if row.site == IMPORTS or row.blocks == 1:
+    if row.site == IMPORTS or row.blocks == 1 or row.site.is_nameless:
         return []
     callers = blame.callers(row.group)
     totals = callers.totals(usage)
@@ -95,6 +95,8 @@ def shared_by(blame: Blame, row: Row, usage: Usage, limit: int) -> list[Row]:
 
 def leaking_caller(blame: Blame, leak: Growth) -> tuple[Blame, Growth] | None:
     """The one caller that grows, if the leaking function is a helper whose other callers do not."""
+    if blame.site(leak.group).is_nameless:
+        return None
     callers = blame.callers(leak.group)
     if callers.group_limit <= 2:
         return None

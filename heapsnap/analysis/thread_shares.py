@@ -19,17 +19,15 @@ class ThreadShare(NamedTuple):
 
 
 def largest_thread_share(blame: Blame, row: Row, live: Usage, allocated: Usage) -> ThreadShare | None:
-    """None if it would be no news: the line's threads hold much the same, or only the main thread ran it."""
+    """None if it would be no news: the line's threads hold much the same, or the main thread holds most."""
     if not blame.stacks.twins:
         return None
     names = [dict(labels).get("thread", "") for labels in blame.stacks.label_sets]
     live_bytes = _bytes_by_thread(blame, row.group, live, names)
-    threads = {*live_bytes, *_bytes_by_thread(blame, row.group, allocated, names)}
-    if not live_bytes or threads == {names[0]}:
-        return None
-    thread, size_bytes = live_bytes.most_common(1)[0]
+    thread, size_bytes = next(iter(live_bytes.most_common(1)), ("", 0))
     if size_bytes >= _MOST * row.size_bytes:
-        return ThreadShare(thread, 1, size_bytes) if thread else None
+        return ThreadShare(thread, 1, size_bytes) if thread != names[0] else None
+    threads = {*live_bytes, *_bytes_by_thread(blame, row.group, allocated, names)}
     by_pool: Counter[str] = Counter()
     for thread, size_bytes in live_bytes.items():
         by_pool[pool_of(thread)] += size_bytes

@@ -35,7 +35,7 @@ def _diagnosis(churn: Churn, is_python: bool) -> str:
         return f"buffers that grow step by step, copying {format_bytes(churn.regrown_bytes or 0)}: {cure}"
     lifetime_ns = churn.typical_lifetime_ns
     blocks = format_bytes(churn.typical_bytes) + (f" that live {format_duration(lifetime_ns)}" if lifetime_ns else "")
+    cure = ": work in place, or reuse one" if is_python else ": pass by reference, or reuse one"
     if (churn.temporary_allocations or 0) >= _TEMPORARY_SHARE * churn.allocations:
-        return f"temporaries of {blocks}: {'work in place' if is_python else 'pass by reference'}, or reuse one"
-    is_brief = lifetime_ns is not None and lifetime_ns < _BRIEF_NS
-    return f"blocks of {blocks}" + (": reuse them" if is_brief and not is_python else "")
+        return f"temporaries of {blocks}{cure}"
+    return f"blocks of {blocks}" + cure * (lifetime_ns is not None and lifetime_ns < _BRIEF_NS)

@@ -133,6 +133,8 @@ def _short_path(path: str, directory: str) -> str:
     inside = inside.removeprefix(f"{directory}/" if directory else "")
     if not inside.startswith("/") and len(inside) <= _SHORT_PATH and not is_from_elsewhere:
         return inside
+    if inside.endswith(".so") and "-" in inside:
+        inside = re.sub(r"-[0-9a-f]{16}\.so$", ".so", inside)  # Rust's hash
     parts = inside.split("/")
     kept = parts[-2:] if parts[-1] in VAGUE_FILES else parts[-1:]
     return "/".join([parts[0], ELLIPSIS, *kept] if is_installed and len(parts) > len(kept) + 1 else kept)
@@ -142,7 +144,7 @@ def _label(site: Site, paths: dict[str, str], width: int, source_width: int, ful
     path = site.file or site.module
     place = printable(path if full_names else paths[path]) + (f":{site.line}" if site.line else "")
     function = "" if site.function in ("<module>", "???") and site.line else site.function
-    if not site.file and function.startswith(f"{site.module.rpartition('/')[2]}+0x"):
+    if site.is_nameless:
         place = ""
     if full_names:
         name = printable(function)

@@ -51,6 +51,12 @@ def test_work_under_asyncio_run_is_the_librarys(tmp_path):
     assert re.search(r"json/decoder\.py:\d+ .* under loop\.py:6$", first), first
 
 
+def test_churn_tells_temporaries_from_a_growing_buffer(tmp_path):
+    rows = section(report_of(tmp_path, compile_program(PROGRAMS / "churn.cpp", tmp_path / "churn")), "Heavy churn")
+    assert "churn.cpp:15" in rows[0] and "grow step by step, copying 250.0 MiB" in rows[1]
+    assert "churn.cpp:9" in rows[2] and "temporaries of 28 B" in rows[3]
+
+
 def test_a_slow_leak_through_a_helper_is_found_beside_a_buffer(tmp_path):
     report = report_of(tmp_path, compile_program(PROGRAMS / "slow_leak.c", tmp_path / "slow_leak"))
     leak, caller = section(report, "Still growing")

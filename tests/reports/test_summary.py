@@ -175,7 +175,7 @@ def test_growth_that_stopped_is_shown_only_if_the_work_stopped_with_it(traffic_b
     [
         ("temporary", (1 << 30, 1 << 25), "temporaries of 32 B that live 40 ns: pass by reference, or reuse one"),
         ("regrown", (1 << 29, 1 << 24), "buffers that grow step by step, copying 512.0 MiB: reserve their size"),
-        ("temporary", (3200, 100), "blocks of 32 B that live 40 ns: reuse them"),
+        ("temporary", (3200, 100), "blocks of 32 B that live 40 ns: pass by reference, or reuse one"),
     ],
 )
 def test_churn_says_what_kind_it_is(key, amount, diagnosis):
