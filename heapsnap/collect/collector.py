@@ -243,7 +243,7 @@ class Collector:
         with self._lock, self._minding_damage(asker.name):
             _feed((followed := self._follow(asker.name, asker.header)).known, asker.file)
             if frame < len(followed.known.frames):
-                return bytes([self._frames.verdict(followed.known, frame)])
+                return bytes([self._frames.ignore_fn_answer(followed.known, frame)])
         return None
 
     def _is_given_up(self, name: str, file: int) -> bool:

@@ -44,7 +44,7 @@ class FrameReader:
         """For one process to feed. While it lives, its `pid` leads to files that have been replaced on disk."""
         return Definitions(self.builder, self._depth, partial(self._describe, pid=pid))
 
-    def verdict(self, known: Definitions, frame: int) -> int:
+    def ignore_fn_answer(self, known: Definitions, frame: int) -> int:
         """Whether --ignore-fn covers the blocks that this frame allocates. As in Massif, a nameless one cannot say."""
         ((chain, kept, _),) = self._describe(known.owners, [known.frames[frame]])
         functions = [self.builder.table.frames[frame_id].function for frame_id in chain]
@@ -56,7 +56,7 @@ class FrameReader:
         """For a process that runs for long enough to see its files rebuilt."""
         for owner in known.owners:
             if isinstance(owner, NativeModule):
-                self.symbolizer.load(Module(os.fsdecode(owner[0]), *owner[1:4]))
+                self.symbolizer.load(_module_of(owner))
 
     def _describe(self, owners: list[Owner], frames: list[CoreFrame], pid: int = 0) -> list[FrameMeaning]:
         places: defaultdict[int, set[int]] = defaultdict(set)
@@ -74,9 +74,8 @@ class FrameReader:
         if isinstance(owner, PythonFunction):
             function, file = (text.decode(errors="surrogatepass") for text in owner)
             return self._python_meanings(function, file, places)
-        path, build_id, size_bytes, mtime_ns, first_address = owner
-        addresses = [first_address + place for place in places]
-        chains = self.symbolizer.resolve(Module(os.fsdecode(path), build_id, size_bytes, mtime_ns), addresses, pid)
+        addresses = [owner.first_address + place for place in places]
+        chains = self.symbolizer.resolve(_module_of(owner), addresses, pid)
         return (self._meaning(chains[address]) for address in addresses)
 
     def _python_meanings(self, function: str, file: str, lines: list[int]) -> Iterator[FrameMeaning]:
@@ -103,6 +102,10 @@ class FrameReader:
         return FrameMeaning(
             [*map(self.builder.frame_id, chain)], count_outside_allocators(chain, self._is_alloc_fn), role
         )
+
+
+def _module_of(owner: NativeModule) -> Module:
+    return Module(os.fsdecode(owner.path), owner.build_id, owner.size_bytes, owner.mtime_ns)
 
 
 def count_outside_allocators(chain: Sequence[Frame], is_alloc_fn: Callable[[str], bool]) -> int:

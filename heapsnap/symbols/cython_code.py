@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from heapsnap.symbols.demangle import demangle
 
 # A cdef function, a def function's body or wrapper, or a generator's body; fused types add a prefix.
 _FUNCTION = re.compile(r"(?:__pyx_fuse(?:_\d+)+)?__pyx_(f|pf|pw|gb)_(\d\w+)")
@@ -26,8 +28,8 @@ class _Mark(NamedTuple):
 
 
 class CythonCode:
-    def __init__(self, is_in_symbols: Callable[[str], bool], built_ns: int) -> None:
-        self._is_in_symbols, self._built_ns = is_in_symbols, built_ns
+    def __init__(self, symbols_containing: Callable[[str], Iterable[str]], built_ns: int) -> None:
+        self._symbols_containing, self._built_ns = symbols_containing, built_ns
         self._marks: dict[str, list[_Mark]] = {}
 
     def translate(self, function: str, file: str, line: int) -> tuple[str, str, int]:
@@ -50,17 +52,25 @@ class CythonCode:
         scopes: list[str] = []
         while part := re.fullmatch(r"(\d+)(\D\w*)", rest):
             number, text = int(part[1]), part[2]
+            wrappers = f"__pyx_pw_{found[2].removesuffix(rest)}"
+            if kind == "gb" and re.fullmatch(r"generator\d*", text):  # only its wrapper, just before it, has its name
+                return self._wrapped_name(f"{wrappers}{number - 1}", len(scopes)) or ".".join([*scopes, text])
             after = text[number + 1 :]
-            # In `4make_table`, 4 is a serial number if the name needs one, or if a wrapper has the next.
-            is_serial = (kind in ("pw", "gb") and not after[:1].isdigit()) or (
-                kind == "pf" and self._is_in_symbols(f"__pyx_pw_{found[2].removesuffix(rest)}{number + 1}{text}")
+            can_be_scope = text[number : number + 1] == "_" and re.match(
+                r"\d+\D" if kind in ("pw", "gb") else r"\d*\D", after
             )
-            if is_serial or not after or text[number] != "_":
-                rest = text
-                break
+            # In `4make_table`, 4 is a serial number if a wrapper has the next.
+            if not can_be_scope or (kind == "pf" and any(self._symbols_containing(f"{wrappers}{number + 1}{text}"))):
+                return ".".join([*scopes, text])
             scopes.append(text[:number])
             rest = after
         return ".".join([*scopes, rest])
+
+    def _wrapped_name(self, start: str, scope_count: int) -> str:
+        """Of the wrapper whose symbol has that start, which ends in its serial number."""
+        functions = map(demangle, self._symbols_containing(start))
+        names = (self._qualified_name(function) for function in functions if re.match(rf"{start}\D", function))
+        return next((name for name in names if name.count(".") == scope_count), "")
 
 
 def _read_marks(c_file: str, built_ns: int) -> list[_Mark]:

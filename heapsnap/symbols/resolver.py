@@ -22,7 +22,7 @@ class Resolver:
 
     def __init__(self, module: ElfFile, debug: ElfFile, search: Search, thread_count: int) -> None:
         self._symbols = SymbolTable(symbols_of(module, debug, FUNCTIONS))
-        self._cython = CythonCode(self._symbols.mentions, debug.status.st_mtime_ns)
+        self._cython = CythonCode(self._symbols.names_containing, debug.status.st_mtime_ns)
         self._demangle = cache(demangle)
         self._places: dict[Place, Place] = {}
         self._is_damaged = False

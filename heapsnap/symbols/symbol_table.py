@@ -1,11 +1,13 @@
 """The function or variable that holds an address, from ELF symbol tables."""
 
 import os
+import re
+from collections.abc import Iterator
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
-from heapsnap.symbols.elf import DamagedError, Elf, Symbol
+from heapsnap.symbols.elf import DamagedError, Elf, Symbol, c_string
 
 
 class SymbolTable:
@@ -27,9 +29,11 @@ class SymbolTable:
             return names[0]
         return min(names, key=lambda n: (len(n) - len(n.lstrip("_")), n != preferred, len(n), n), default="")
 
-    def mentions(self, text: str) -> bool:
-        """Whether some mangled name has it as a part."""
-        return any(os.fsencode(text) in strings for strings in self._strings)
+    def names_containing(self, text: str) -> Iterator[str]:
+        """Mangled. The strings are searched, so a name may be that of another kind of symbol."""
+        for strings in self._strings:
+            for found in re.finditer(re.escape(os.fsencode(text)), strings):
+                yield os.fsdecode(c_string(strings, strings.rfind(b"\0", 0, found.start()) + 1))
 
 
 def symbols_of(module: Elf, debug: Elf, kinds: tuple[int, ...]) -> list[Symbol]:

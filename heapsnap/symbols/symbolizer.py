@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from heapsnap.symbols.symbol_table import SymbolTable
 
 # Raise the first number whenever an address would resolve differently.
-_ENTRY_SUFFIX = f".addresses4-{marshal.version}"
+_ENTRY_SUFFIX = f".addresses5-{marshal.version}"
 _NAMELESS = (("", "", 0),)
 _KERNEL_MODULES = ("linux-vdso", "linux-gate", "[vdso]")  # have no file
 

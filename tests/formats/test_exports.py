@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from profiles import ProfileBuilder, empty_profile, many_stacks, profile_of
-from support import heapsnap, require, run
+from support import heapsnap, pprof, require
 
 from heapsnap.formats import hs
 from heapsnap.model import Frame
@@ -30,18 +30,11 @@ def export(tmp_path):
     return export
 
 
-@pytest.fixture
-def pprof():
-    # Go builds the tool on first use. Its own cache keeps that to once for each machine.
-    go, home = require("go"), {"XDG_CACHE_HOME": "", "GOTOOLCHAIN": "local"}
-    return lambda *arguments: run(go, "tool", "pprof", *arguments, env=home, timeout=400).stdout
-
-
 def flat_and_cumulative(listing):
     return {name: (int(a), int(b)) for a, b, name in re.findall(r"^ *(\d+)B? .*% +(\d+)B? +\S+% +(.+)$", listing, re.M)}
 
 
-def test_pprof_reads_all_four_sample_types(export, pprof):
+def test_pprof_reads_all_four_sample_types(export):
     path = export(profile_of({}, PEAK, END), "pprof")
     top = ["-top", "-nodefraction=0", "-lines"]
     assert flat_and_cumulative(pprof(*top, "-unit=B", path)) == {
@@ -57,7 +50,7 @@ def test_pprof_reads_all_four_sample_types(export, pprof):
         assert "\x1b" not in listing
 
 
-def test_pprof_reads_many_stacks_and_an_empty_profile(export, pprof):
+def test_pprof_reads_many_stacks_and_an_empty_profile(export):
     listing = pprof("-top", "-unit=B", export(many_stacks(12, 3), "pprof"))
     assert flat_and_cumulative(listing)["leaf"] == (409_600, 409_600)
     assert "of 0 total" in pprof("-top", export(empty_profile(), "pprof"))

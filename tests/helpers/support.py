@@ -63,6 +63,12 @@ def heapsnap(*arguments, **options):
     return result
 
 
+def pprof(*arguments):
+    """Go builds the tool on first use. Its own cache keeps that to once for each machine."""
+    home = {"XDG_CACHE_HOME": "", "GOTOOLCHAIN": "local"}
+    return run(require("go"), "tool", "pprof", *arguments, env=home, timeout=400).stdout
+
+
 def compile_program(source, output, *flags):
     """Builds a .c or .cpp file as users do, optimised and with debug information. Later flags override those."""
     run(require(COMPILERS[Path(source).suffix]), "-O2", "-g", "-pthread", source, "-o", output, *flags)

@@ -8,7 +8,7 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
-from support import compile_text, heapsnap, require, run
+from support import compile_text, heapsnap, pprof, require, run
 
 from heapsnap.formats import load
 
@@ -96,6 +96,6 @@ def test_servers_are_asked_only_with_debuginfod_and_a_wrong_answer_is_passed_ove
 def test_pprofs_export_has_each_frames_module_build_id_and_address(recorded, tmp_path):
     digits = re.search(r"Build ID: (\w+)", run(require("readelf"), "-n", recorded / "app.debug-file").stdout)[1]
     heapsnap("export", "--format=pprof", recorded / "stripped.hs", "-o", tmp_path / "heap.pb.gz")
-    raw = run(require("go"), "tool", "pprof", "-raw", tmp_path / "heap.pb.gz").stdout
+    raw = pprof("-raw", tmp_path / "heap.pb.gz")
     assert re.search(rf"^1: \S+ {re.escape(str(recorded))}/app {digits}", raw, re.MULTILINE)
     assert re.search(r": (0x\w+) M=1 app\+\1 ", raw)

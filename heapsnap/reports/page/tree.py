@@ -48,6 +48,7 @@ class PageTree:
         self._site_ids = array("I", [0])  # by node
         self._layers: list[Layer] = []
         self._usages: list[tuple[Usage, Layer]] = []
+        self._indices: dict[tuple[int, int], int] = {}
         self._weights: list[tuple[Usage, int]] = []
 
     def stack_layer(self, blame: Blame, rename: Callable[[Frame], Frame] | None = None) -> Layer:
@@ -76,8 +77,10 @@ class PageTree:
             usage = Usage.from_rows(row for row in usage if layer.blame.groups[row[0]])
         weights = Usage(usage.stacks, usage.counts, usage.counts) if is_count else usage
         self._weights.append((weights.regroup(layer.nodes), max(whole, 1)))
-        self._usages.append((usage, layer))
-        return len(self._usages) - 1
+        index = self._indices.setdefault((id(usage), id(layer)), len(self._usages))  # two measures may rank one usage
+        if index == len(self._usages):
+            self._usages.append((usage, layer))
+        return index
 
     def prunings(self, most_frames: int, most_nodes: int) -> Iterator[Pruned]:
         """Ever smaller ones, from the first that is within these limits."""
