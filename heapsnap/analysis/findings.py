@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Sequence
-from typing import NamedTuple
 
-from heapsnap.analysis.blame import IMPORTS, INTERPRETER, Blame, Row, Site
+from heapsnap.analysis.blame import IMPORTS, INTERPRETER, Blame, Row
 from heapsnap.analysis.growth import Growth, Trend, find_growth
 from heapsnap.model import EndingKind, Process, Usage
 
@@ -17,24 +16,8 @@ _ENDED_GROWTH_BYTES, _ENDED_GROWTH_SPAN = _MIB, 0.3  # growth that did not go on
 _BY_PRODUCT_SHARE = 0.1  # of all the blocks allocated
 _IDLE_SHARE = 0.05  # of all the bytes allocated
 _CHURN_FACTOR, _CHURN_BYTES, _CHURN_BLOCKS, _CHURN_SHARE = 20, 256 * _MIB, 1_000_000, 0.2
-_MAPPED_SHARE, _RESERVED_BYTES = 0.1, 256 * _MIB
 _ONE_CALLER_SHARE = 0.9
 _STRIPPED_SHARE = 0.25
-_GAP_BYTES = 48 * _MIB
-
-
-class Mapping(NamedTuple):
-    site: Site
-    resident_bytes: int
-    reserved_bytes: int
-
-
-class ResidentGap(NamedTuple):
-    """Why RSS is far from the heap and the resident mapped memory. At most one figure is above 0."""
-
-    untouched_bytes: int = 0  # of the heap at its peak, never resident
-    kept_bytes: int = 0  # resident at the end, though the heap had shrunk
-    other_bytes: int = 0  # resident, and not explained
 
 
 def leaks(blame: Blame, processes: Sequence[Process], *, in_byte_time: bool = False) -> list[Growth]:
@@ -129,29 +112,3 @@ def churn(blame: Blame, process: Process, limit: int) -> list[Row]:
     rows = [row for row in blame.ranked(totals, limit) if row.size_bytes >= min_bytes]
     rows += [row for row in blame.ranked(totals, limit, "blocks") if row.blocks >= min_blocks and row not in rows]
     return rows[:limit]
-
-
-def mappings(blame: Blame, process: Process, limit: int) -> list[Mapping]:
-    """Sites whose mapped memory rivals the heap. A site's figures are the sums of its stacks' own peaks."""
-    pairs = Usage.from_rows((site.stack, site.peak_resident_bytes, site.peak_reserved_bytes) for site in process.mapped)
-    heap_bytes = process.peak.heap_bytes
-    found = [
-        Mapping(blame.site(group), resident_bytes, reserved_bytes)
-        for group, resident_bytes, reserved_bytes in blame.totals(pairs)
-        if resident_bytes >= max(4 * _MIB, _MAPPED_SHARE * heap_bytes)
-        or reserved_bytes >= max(_RESERVED_BYTES, heap_bytes)
-    ]
-    return sorted(found, key=lambda mapping: mapping[1:], reverse=True)[:limit]
-
-
-def resident_gap(process: Process) -> ResidentGap:
-    peak, end, rss_bytes = process.peak, process.end, process.peak_rss_bytes
-    if not rss_bytes:
-        return ResidentGap()
-    if peak.heap_bytes - rss_bytes >= max(_GAP_BYTES, peak.heap_bytes / 4):
-        return ResidentGap(untouched_bytes=peak.heap_bytes - rss_bytes)
-    kept_bytes = end.rss_bytes - end.total_bytes - sum(site.end_resident_bytes for site in process.mapped)
-    if kept_bytes >= max(_GAP_BYTES, rss_bytes / 2) and 2 * (peak.total_bytes - end.total_bytes) >= kept_bytes:
-        return ResidentGap(kept_bytes=min(kept_bytes, peak.total_bytes - end.total_bytes))
-    other_bytes = rss_bytes - peak.total_bytes - sum(site.peak_resident_bytes for site in process.mapped)
-    return ResidentGap(other_bytes=other_bytes if other_bytes >= max(_GAP_BYTES, rss_bytes / 2) else 0)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from heapsnap.analysis.patterns import function_matcher
+from heapsnap.model.footprint import MappedReading
 from heapsnap.model.process import Process, sum_by_stack
 from heapsnap.model.profile import Profile
 from heapsnap.model.snapshot import Snapshot
@@ -66,5 +67,6 @@ def regroup(process: Process, stacks: StackTable, moved: array[int] | None, dela
         end=copies[process.end],
         measures={key: move(usage) for key, usage in process.measures.items()},
         mapped=sum_by_stack(site._replace(stack=new_stack(site.stack)) for site in process.mapped),
+        mapped_history=tuple(MappedReading(time + delay_ns, move(usage)) for time, usage in process.mapped_history),
         failures=tuple(failure._replace(stack=new_stack(failure.stack)) for failure in process.failures),
     )

@@ -7,12 +7,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc, process_tree, unrecordable
 from heapsnap.collect.archive import Archive, Entry, Omitted
+from heapsnap.collect.footprint.watcher import Watcher
 from heapsnap.collect.frames import FrameReader
 from heapsnap.collect.liveness import Liveness
 from heapsnap.collect.out_of_memory import KillCounter
@@ -64,10 +65,13 @@ def _feed(known: Definitions, file: int) -> None:
 
 
 class Collector:
-    def __init__(self, folder: StateFolder, run: Run, oom_kills: KillCounter | None = None) -> None:
+    def __init__(
+        self, folder: StateFolder, run: Run, oom_kills: KillCounter | None = None, watcher: Watcher | None = None
+    ) -> None:
         self._folder = folder
         self._run = run
         self._oom_kills = oom_kills or KillCounter()
+        self._watcher = watcher or Watcher(folder, run)
         self._frames = FrameReader(run.settings, min(len(os.sched_getaffinity(0)), _MOST_THREADS))
         self._archive = Archive(folder.file(ARCHIVE_FILE))
         self._followed: dict[str, _Followed] = {}
@@ -134,6 +138,7 @@ class Collector:
     def _profile(self, reaped: list[Reaped]) -> Profile | None:
         reaped_ns = {child.pid: child.clock_ns for child in reaped}
         running, unborn = {}, self._unborn
+        self._watcher.survey_for_reader()
         for name in self._open_names():
             with self._opened(name) as file:
                 if file is not None and (header := state_file.read_header(file)):
@@ -180,6 +185,7 @@ class Collector:
             started_unix_ns=run.started_unix_ns,
             pages_as_heap=run.settings.pages_as_heap,
             sample_bytes=run.settings.sample_bytes,
+            footprint=self._watcher.footprint(),
             build_ids=self._frames.symbolizer.build_ids,
         )
         return with_sources(profile, keeps_source=not run.settings.no_source)
@@ -225,9 +231,6 @@ class Collector:
             if rss_bytes and self._liveness.is_running(followed.name, file, header):  # they are not a later image's
                 followed.rss.add(time.monotonic_ns() - self._run.started_ns, rss_bytes)
                 state_file.raise_peak_rss(file, peak_rss_bytes)
-            if header["range_count"] and not self._run.settings.pages_as_heap:
-                with suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
-                    state_file.measure_mapped(file, pagemap.fileno())
         return time.thread_time_ns() - start_ns
 
     def _attend(self, followed: _Followed, file: int, header: Header) -> None:
@@ -311,6 +314,7 @@ class Collector:
             last_seen_ns=followed.last_seen_ns,
             stride_for=stride_for,
         )
+        process = self._watcher.complete(followed.name, process, state, followed.known.nodes, self._frames.builder)
         if header["flags"] & state_file.OWN_MALLOC and not process.peak.total_bytes and self._run.settings.heap:
             from heapsnap.collect.resident import with_resident_heap
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from heapsnap.collect.footprint.figures import with_own_mappings
 from heapsnap.collect.python_end import without_python_teardown
 from heapsnap.collect.settings import Settings
 from heapsnap.model import (
@@ -17,7 +18,6 @@ from heapsnap.model import (
     Snapshot,
     StackTable,
 )
-from heapsnap.model.process import sum_by_stack
 from heapsnap_ext.collect import state_file
 from heapsnap_ext.collect.ledger_copy import LedgerCopy
 
@@ -78,6 +78,7 @@ def read_process(
             stack_bytes=moment.stack_bytes,
             mapped_bytes=moment.mapped_bytes,
             rss_bytes=moment.rss_bytes,
+            unseen_bytes=moment.unseen_bytes,
             label=known.labels[moment.label] if moment.label < len(known.labels) else "",
             stacks=stacks,
             changes=moment.changes,
@@ -95,11 +96,12 @@ def read_process(
         end=snapshots[-1],
         peak_rss_bytes=max(header["peak_rss_bytes"], *(snapshot.rss_bytes for snapshot in snapshots)),
         measures=measures,
-        mapped=() if settings.pages_as_heap else sum_by_stack(ledger.mapped()),
         failures=tuple(ledger.failures()),
         peak_is_sampled=bool(header["flags"] & state_file.TRACEMALLOC),
         caveats=tuple(_caveats(header, known, os.path.basename(command[0]) or "A process", settings, origin_ns)),
     )
+    if not settings.pages_as_heap:
+        process = with_own_mappings(process, state, known.nodes)
     return without_python_teardown(process)
 
 

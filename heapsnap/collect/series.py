@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from typing import Generic, TypeVar
+
+_Value = TypeVar("_Value")
 
 
-class Series:
+class Readings(Generic[_Value]):
     def __init__(self, limit: int) -> None:
-        self.readings: list[tuple[int, int]] = []  # a clock and a value; the latest is always kept
+        self.readings: list[tuple[int, _Value]] = []  # a clock and a value; the latest is always kept
         self._limit = limit
         self._spacing_ns = 0
 
-    def add(self, clock_ns: int, value: int) -> None:
+    def add(self, clock_ns: int, value: _Value) -> None:
         readings = self.readings
         if len(readings) > 1 and readings[-1][0] - readings[-2][0] < self._spacing_ns:
             readings.pop()
@@ -20,6 +23,8 @@ class Series:
             self._spacing_ns = (clock_ns - readings[0][0]) // len(readings)
         readings.append((clock_ns, value))
 
+
+class Series(Readings[int]):
     def at(self, clock_ns: int) -> int:
         """On a straight line between the nearest readings."""
         index = bisect_left(self.readings, (clock_ns,))

@@ -15,7 +15,7 @@ from heapsnap.errors import HeapsnapError
 from heapsnap.formats.files import Path, check_destination, replace_atomically
 from heapsnap.formats.hs_archive import DAMAGE, Archive, write_archive
 from heapsnap.formats.hs_checks import fields, list_of, records, require
-from heapsnap.formats.hs_footprint import decode_footprint, encode_footprint
+from heapsnap.formats.hs_footprint import decode_footprint, decode_history, encode_footprint, encode_history
 from heapsnap.model import (
     Caveat,
     CaveatKind,
@@ -55,6 +55,7 @@ _PROCESS_FIELDS = {
     "peak_rss_bytes": int,
     "peak_is_sampled": bool,
     "peak_unseen_bytes": int,
+    "highest_with_unseen_bytes": int,
 }
 _ROW_COLUMNS = ("row-stacks.steps", "row-bytes.i64", "row-blocks.i64")
 _SNAPSHOT_WIDTH = 10  # time, elapsed_ns, heap, extra, stack, mapped and RSS bytes, base, rows, unseen bytes
@@ -129,6 +130,7 @@ def _encode_process(process: Process, table: array[int], usages: list[Usage]) ->
         "measures": [[key, len(usage)] for key, usage in process.measures.items()],
         "caveats": [[each.kind.name, *each[1:], each.kind.hides.value, str(each)] for each in process.caveats],
         "mapped": process.mapped,
+        "mapped_history": encode_history(process.mapped_history),
         "failures": process.failures,
     }
 
@@ -216,6 +218,7 @@ def _decode_processes(archive: Archive, entries: Any, table: array[int], stacks:
             measures={key: next(usages) for key, _ in entry["measures"]},
             caveats=tuple(starmap(_decode_caveat, records(entry["caveats"], str, str, int, str, int, str))),
             mapped=mapped,
+            mapped_history=decode_history(entry["mapped_history"], len(stacks)),
             failures=failures,
             **fields(entry, _PROCESS_FIELDS),
         )

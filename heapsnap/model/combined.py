@@ -79,6 +79,7 @@ def combine(processes: Sequence[Process], stacks: StackTable, *, time_is_wall_ti
         peak=snapshots[kept.index(peak_step)],
         end=end,
         peak_rss_bytes=max(*(s.rss_bytes for s in snapshots), *(process.peak_rss_bytes for process in processes)),
+        highest_with_unseen_bytes=max(process.peak_with_unseen_bytes for process in processes),
         peak_unseen_bytes=max(process.peak_unseen_bytes for process in processes),
         measures=_SummedMeasures(processes),
         mapped=tuple(site for process in processes for site in process.mapped),

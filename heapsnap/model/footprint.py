@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from enum import StrEnum
 from typing import NamedTuple
+
+from heapsnap_ext.model.usage import Usage
 
 
 class FootprintParts(NamedTuple):
@@ -28,8 +32,33 @@ class FootprintReading(NamedTuple):
     total_bytes: int
 
 
+class Keeper(StrEnum):
+    """Where most of the allocators' free memory lies."""
+
+    UNKNOWN = "unknown"
+    MALLOC = "malloc"  # glibc's main arena
+    THREAD_ARENAS = "thread arenas"  # its other ones
+    OTHER = "other"  # Python's pools, jemalloc and the like
+
+
 class Footprint(NamedTuple):
-    timeline: tuple[FootprintReading, ...]
+    timeline: tuple[FootprintReading, ...]  # in time order
     peak_elapsed_ns: int
     peak: FootprintParts
     end: FootprintParts
+    keeper: Keeper = Keeper.UNKNOWN
+
+    def bytes_at(self, elapsed_ns: int) -> int:
+        """On a straight line between the nearest readings."""
+        index = bisect_left(self.timeline, (elapsed_ns,))
+        if index in (0, len(self.timeline)):
+            return self.timeline[index and -1].total_bytes if self.timeline else 0
+        (before_ns, before), (after_ns, after) = self.timeline[index - 1 : index + 1]
+        return before + (after - before) * (elapsed_ns - before_ns) // (after_ns - before_ns)
+
+
+class MappedReading(NamedTuple):
+    """One step in the history of a process's own mappings, shared memory and thread stacks."""
+
+    elapsed_ns: int
+    changes: Usage  # resident bytes by the stack that mapped them, less those of the reading before

@@ -52,6 +52,11 @@ _ROWS = (
             "copied_bytes", "copied_blocks", "Copied", "Blocks", "peak", "copied"),
     Measure("unseen", "memory outside the heap", "Resident, and in no block of a recorded allocator",
             "unseen_bytes", "mappings", "Resident", "Mappings", "peak", "unseen", counted="mapping"),
+    Measure("shared", "shared memory", "Resident shared memory, at its most, where it was first mapped",
+            "shared_bytes", "mappings", "Resident", "Mappings", "peak", "shared", counted="mapping"),
+    Measure("stacks", "thread stacks", "Resident in the stacks of threads, at its most, where they were started",
+            "stack_bytes", "stacks", "Resident", "Stacks", "peak", "thread_stacks", counted="stack",
+            if_absent="its threads' stacks were too small to measure"),
 )
 # fmt: on
 MEASURES = {measure.name: measure for measure in _ROWS}

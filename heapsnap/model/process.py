@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from heapsnap.model.caveats import Caveat, Hides
+from heapsnap.model.footprint import MappedReading
 from heapsnap.model.snapshot import Snapshot
 from heapsnap_ext.model.usage import Usage
 
@@ -66,9 +67,11 @@ class Process:
     end: Snapshot = field(repr=False)  # the last of `snapshots`, except for several processes combined
     peak_rss_bytes: int = 0
     peak_unseen_bytes: int = 0  # the most resident anonymous memory that no recorded allocator owned
+    highest_with_unseen_bytes: int = 0  # of that and the heap together, also between snapshots
     # Amounts by stack, under the keys that `model.measures` declares. One that was not measured is absent.
     measures: Mapping[str, Usage] = field(default_factory=dict, repr=False)
     mapped: tuple[MappedSite, ...] = ()
+    mapped_history: tuple[MappedReading, ...] = field(default=(), repr=False)
     failures: tuple[FailedAllocation, ...] = ()  # the latest few, oldest first
     peak_is_sampled: bool = False  # the peak, its tree and byte time come from periodic readings
     caveats: tuple[Caveat, ...] = ()  # what limits these figures; reports show them all
@@ -86,7 +89,8 @@ class Process:
     @property
     def peak_with_unseen_bytes(self) -> int:
         """What a limit on the peak applies to: the heap, and the resident memory whose blocks could not be seen."""
-        return max(self.peak_unseen_bytes, *(each.heap_bytes + each.unseen_bytes for each in self.snapshots))
+        sums = (each.heap_bytes + each.unseen_bytes for each in self.snapshots)
+        return max(self.peak_unseen_bytes, self.highest_with_unseen_bytes, *sums)
 
     def caveats_hiding(self, figures: Hides) -> list[Caveat]:
         return [caveat for caveat in self.caveats if caveat.kind.hides & figures]

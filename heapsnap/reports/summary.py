@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from heapsnap.analysis import findings
 from heapsnap.analysis.amounts import members_of
 from heapsnap.analysis.blame import Blame, Row, site_of
+from heapsnap.analysis.footprint import has_much_unseen
 from heapsnap.analysis.processes import Spread, spread, was_killed
 from heapsnap.model import Process, Profile
 from heapsnap.model.selection import nearest_tree
 from heapsnap.reports.caveats import caveat_lines, wrap
 from heapsnap.reports.churn_summary import churn_section
+from heapsnap.reports.footprint import gap_section, mapped_growth_section, mapped_section, resident_clauses
 from heapsnap.reports.growth_summary import growth_sections
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines
 from heapsnap.reports.rows import call_chain, place_label, size_lines, table_lines
@@ -43,14 +45,17 @@ def summary(
     parts = _Parts(profile, process, blame or Blame(profile.stacks, focus=focus, hide=hide), style)
     ranks = spread(profile) if len(parts.members) > 1 else None
     head = [headline(profile, process, style), *parts.totals()]
+    mapped, leads_with_mapped = mapped_section(profile, process, parts.blame, style), has_much_unseen(process)
     sections = [
         parts.failure(),
+        mapped if leads_with_mapped else None,
         parts.peak(),
         parts.ranks(ranks),
         parts.processes(ranks) if list_processes else None,
         *growth_sections(profile, parts.members, parts.blame, style, builds_result=builds_result),
-        parts.mapped(),
-        parts.resident_gap(),
+        mapped_growth_section(profile, parts.members, parts.blame, style),
+        gap_section(profile, parts.members, parts.blame, style),
+        None if leads_with_mapped else mapped,
         churn_section(profile, process, parts.blame, style),
         parts.stripped(),
     ]
@@ -83,8 +88,7 @@ class _Parts:
             clauses[0] += f", plus {format_bytes(peak.extra_bytes)} of overhead"
         if peak.stack_bytes:
             clauses.append(f"stacks {format_bytes(peak.stack_bytes)}")
-        if process.peak_rss_bytes:
-            clauses.append(f"peak RSS {format_bytes(process.peak_rss_bytes)}")
+        clauses += resident_clauses(profile, process)
         if blocks := process.allocated.total_count:
             clauses.append(about + plural(blocks, "allocation"))
         lines = [clauses[0]]
@@ -179,36 +183,6 @@ class _Parts:
         rows = process_lines(self.profile, self.style, _PROCESS_ROWS)
         # The heading counts the killed, so the rows are shown whole or not at all.
         return Section([process_heading(self.profile, self.style), *rows], 1 + len(rows) if killed else 2)
-
-    def mapped(self) -> Section | None:
-        entries = [
-            ((f"{format_bytes(resident_bytes)} of {format_bytes(reserved_bytes)}",), site)
-            for site, resident_bytes, reserved_bytes in findings.mappings(self.blame, self.process, _OTHER_ROWS)
-        ]
-        if not entries or self.profile.pages_as_heap:
-            return None
-        heading = "Mapped outside the heap, at most (resident of reserved)"
-        return titled(heading, table_lines(entries, self.profile, self.style), self.style)
-
-    def resident_gap(self) -> Section | None:
-        # Summed over processes, RSS counts shared pages many times.
-        process = max(self.members, key=lambda member: max(member.peak_rss_bytes, member.peak.heap_bytes))
-        gap = findings.resident_gap(process)
-        if gap.untouched_bytes:
-            text = f"At least {format_bytes(gap.untouched_bytes)} of the heap was not in RSS: untouched or swapped out."
-        elif gap.kept_bytes:
-            text = (
-                f"At the end RSS was {format_bytes(process.end.rss_bytes)} for a heap of "
-                f"{format_bytes(process.end.heap_bytes)}: the allocator probably keeps freed memory."
-            )
-        elif gap.other_bytes:
-            text = (
-                f"{format_bytes(gap.other_bytes)} of RSS is outside the heap: code, static data, mapped files, "
-                "thread stacks, pages shared with a parent, free memory that the allocator keeps, or heapsnap's tables."
-            )
-        else:
-            return None
-        return sentence(f"In pid {process.pid}: {text}" if process_count(self.profile) > 1 else text, self.style)
 
     def stripped(self) -> Section | None:
         module = findings.stripped_module(self.blame, self.peak_snapshot.usage, self.profile.build_ids)

@@ -16,6 +16,7 @@ from heapsnap_ext.collect import questions
 
 if TYPE_CHECKING:
     from heapsnap.collect.collector import Collector
+    from heapsnap.collect.footprint.watcher import Watcher
 
 # Collecting thins out as the run goes on.
 _SHORTEST_REST_S, _LONGEST_REST_S, _REST_SHARE = 0.01, 0.1, 0.04
@@ -31,9 +32,12 @@ class Chores:
         self._collector: Collector | None = None
         self._collector_lock = threading.Lock()
         self._round_lock = threading.Lock()
+        self._watcher: Watcher | None = None
+        self._watcher_lock = threading.Lock()
         self._first_failure: Exception | None = None
         self._collecting: threading.Thread | None = None
-        answerer = Answerer(folder, run, {questions.Kind.IGNORE_FN: self._answer_about_frame})
+        answers = {questions.Kind.IGNORE_FN: self._answer_about_frame, questions.Kind.SURVEY: self._answer_with_survey}
+        answerer = Answerer(folder, run, answers)
         with suppress(RuntimeError):  # a limit may leave no room for a thread, and then all is done afterwards
             _start_thread(answerer.serve_forever, self._note_failure)
             _start_thread(folder.shared_page.beat_forever)
@@ -41,6 +45,7 @@ class Chores:
     def start_collecting(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         """`meanwhile` is one more chore, which runs once."""
         with suppress(RuntimeError):
+            _start_thread(self._keep_watching)
             self._collecting = _start_thread(self._keep_collecting, meanwhile)
 
     def paused(self) -> AbstractContextManager[object]:
@@ -67,9 +72,29 @@ class Chores:
     def _current_collector(self) -> Collector:
         from heapsnap.collect.collector import Collector
 
+        watcher = self._current_watcher()
         with self._collector_lock:
-            self._collector = self._collector or Collector(self._folder, self._run, self._oom_kills)
+            self._collector = self._collector or Collector(self._folder, self._run, self._oom_kills, watcher)
             return self._collector
+
+    def _current_watcher(self) -> Watcher:
+        from heapsnap.collect.footprint.watcher import Watcher
+
+        with self._watcher_lock:
+            self._watcher = self._watcher or Watcher(self._folder, self._run, is_supervisors=True)
+            return self._watcher
+
+    def _keep_watching(self) -> None:
+        while not self._is_over.wait(_LONGEST_REST_S if self._first_failure else _SHORTEST_REST_S):
+            try:
+                self._current_watcher().watch(self._is_over)
+            except Exception as error:
+                self._note_failure(error)
+
+    def _answer_with_survey(self, asker: Asker, question: bytes) -> bytes:
+        with suppress(OSError):
+            self._current_watcher().survey_for_ending(asker.name)
+        return b""
 
     def _answer_about_frame(self, asker: Asker, question: bytes) -> bytes | None:
         return self._current_collector().answer_about_frame(asker, question)

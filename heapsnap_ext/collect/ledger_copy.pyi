@@ -1,7 +1,7 @@
 from array import array
 from typing import NamedTuple
 
-from heapsnap.model.process import FailedAllocation, MappedSite
+from heapsnap.model.process import FailedAllocation
 from heapsnap_ext.collect.state_file import StateCopy
 from heapsnap_ext.model.usage import Usage
 
@@ -13,6 +13,7 @@ class Moment(NamedTuple):
     stack_bytes: int
     mapped_bytes: int
     rss_bytes: int
+    unseen_bytes: int
     label: int  # an index into `Definitions.labels`, if it is within them
     changes: Usage  # since the moment before
 
@@ -37,5 +38,4 @@ class LedgerCopy:
     def timeline(self, stride: int) -> Timeline:
         """The start, the peak, the end, the named snapshots and every so many others. Only once."""
 
-    def mapped(self) -> list[MappedSite]: ...
     def failures(self) -> list[FailedAllocation]: ...

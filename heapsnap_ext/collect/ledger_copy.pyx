@@ -14,7 +14,7 @@ from heapsnap_ext.model.usage cimport Usage, without_zeros
 import array
 from collections import namedtuple
 
-from heapsnap.model.process import FailedAllocation, MappedSite
+from heapsnap.model.process import FailedAllocation
 from heapsnap_ext.collect.state_file import DamagedStateError
 
 cdef extern from "<stdlib.h>":
@@ -30,7 +30,9 @@ cdef enum:
     GAP_SNAPSHOTS = 3
     WEIGHTY_SHARE = 2000  # so that the weighty stacks of all figures together are at most 8,000
 
-Moment = namedtuple("Moment", "time clock_ns heap_bytes extra_bytes stack_bytes mapped_bytes rss_bytes label changes")
+Moment = namedtuple(
+    "Moment", "time clock_ns heap_bytes extra_bytes stack_bytes mapped_bytes rss_bytes unseen_bytes label changes"
+)
 Timeline = namedtuple("Timeline", "moments peak_index")
 
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
@@ -106,7 +108,7 @@ cdef moment_of(const hs.hs_snapshot *snapshot, Usage changes):
     cdef hs.hs_readings readings = snapshot.readings
     return Moment(
         totals.time, readings.clock_ns, totals.heap_bytes, totals.extra_bytes, totals.stack_bytes,
-        readings.mapped_bytes, readings.rss_bytes, snapshot.label, changes,
+        readings.mapped_bytes, readings.rss_bytes, readings.unseen_bytes, snapshot.label, changes,
     )
 
 
@@ -124,13 +126,13 @@ cdef bytearray writable(part):
 cdef class LedgerCopy:
     cdef hs.hs_header *header
     cdef hs.ledger_view view
-    cdef bytearray counters, history, snapshots, sites, churn
+    cdef bytearray counters, history, snapshots, churn
     cdef array.array nodes
     cdef NodeSums node_sums
 
     def __init__(self, state, array.array nodes not None, int64_t end_ns):
         self.counters, self.history, self.nodes = writable(state.counters), writable(state.history), nodes
-        self.snapshots, self.churn, self.sites = writable(state.snapshots), writable(state.churn), writable(state.sites)
+        self.snapshots, self.churn = writable(state.snapshots), writable(state.churn)
         self.header = <hs.hs_header *>checked(aligned_alloc(64, sizeof(hs.hs_header)))
         memcpy(self.header, <char *><bytes?>state.header, sizeof(hs.hs_header))
         require(hs.HS_FIRST_STACK <= self.header.stack_count <= len(nodes))
@@ -193,6 +195,7 @@ cdef class LedgerCopy:
         cdef hs.hs_readings readings = self.view.ledger.readings
         readings.clock_ns = max(readings.clock_ns, end_ns)
         readings.mapped_bytes = self.header.mapped_bytes
+        readings.unseen_bytes = max(hs.total_unseen_bytes(&self.header.memory), 0)
         if self.header.end_rss_bytes and not self.header.stop_reason:
             readings.rss_bytes = self.header.end_rss_bytes
         hs.ledger_set_readings(&self.view, readings)
@@ -356,20 +359,6 @@ cdef class LedgerCopy:
     cdef uint32_t node_of(self, uint64_t stack) except? 0:
         require(stack < <size_t>len(self.nodes))
         return self.nodes.data.as_uints[stack]
-
-    def mapped(self):
-        cdef hs.hs_site site
-        cdef size_t index
-        # A process that notes its own end measures for itself.
-        cdef bint has_measured = self.header.ending or self.header.stop_reason
-        sites = []
-        for index in range(self.header.site_count):
-            site = (<hs.hs_site *>PyByteArray_AS_STRING(self.sites))[index]
-            if site.peak_seen_bytes and not has_measured:
-                site.resident_bytes = min(site.seen_bytes, site.reserved_bytes)
-            peaks = site.peak_reserved_bytes, max(site.peak_resident_bytes, site.peak_seen_bytes)
-            sites.append(MappedSite(self.node_of(site.stack), *peaks, site.reserved_bytes, site.resident_bytes))
-        return sites
 
     def failures(self):
         cdef uint64_t index, count = self.header.failure_count

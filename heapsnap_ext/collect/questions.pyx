@@ -13,6 +13,7 @@ import os
 cdef extern from "state/layout.h":
     const uint64_t HS_REFUSED
     cpdef enum Kind "hs_question":
+        SURVEY "HS_ASK_SURVEY"
         IGNORE_FN "HS_ASK_IGNORE_FN"
         PLAN "HS_ASK_PLAN"
     struct hs_shared:

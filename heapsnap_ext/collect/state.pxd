@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from heapsnap_ext.collect.mapped cimport hs_memory, hs_site, total_unseen_bytes
+
 
 cdef extern from "state/ledger.h" nogil:
     const uint64_t HS_MAGIC
@@ -76,7 +78,7 @@ cdef extern from "state/ledger.h" nogil:
         int64_t time, heap_bytes, extra_bytes, stack_bytes
 
     struct hs_readings:
-        int64_t clock_ns, rss_bytes, mapped_bytes
+        int64_t clock_ns, rss_bytes, mapped_bytes, unseen_bytes
 
     struct hs_snapshot:
         uint32_t segment, label
@@ -96,14 +98,6 @@ cdef extern from "state/ledger.h" nogil:
         hs_readings readings
         hs_snapshot peak
 
-    struct hs_range:
-        uint64_t start, end, site
-
-    struct hs_site:
-        uint64_t stack
-        int64_t reserved_bytes, peak_reserved_bytes, resident_bytes, peak_resident_bytes
-        int64_t seen_bytes, peak_seen_bytes
-
     struct hs_failure:
         uint64_t stack, size_bytes
 
@@ -121,6 +115,7 @@ cdef extern from "state/ledger.h" nogil:
         uint32_t flags, ending, exit_status, stop_reason, detached
         int64_t mapped_bytes, end_ns, stop_ns, end_rss_bytes, peak_rss_bytes, hold_until_ns
         hs_failure failures[HS_KEPT_FAILURES]
+        hs_memory memory
         hs_ledger ledger
 
     struct ledger_view:

@@ -73,7 +73,4 @@ def header_of(state: StateCopy) -> Header: ...
 def detach(file: int) -> None:
     """Tells the process to stop recording."""
 
-def measure_mapped(file: int, pagemap_file: int) -> None:
-    """Updates each site's resident bytes from the process's /proc/PID/pagemap."""
-
 def raise_peak_rss(file: int, size_bytes: int) -> None: ...

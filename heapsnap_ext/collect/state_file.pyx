@@ -12,15 +12,6 @@ import time
 from collections import namedtuple
 
 
-cdef extern from "state/residency.h" nogil:
-    enum:
-        WINDOW_PAGES
-    ctypedef uint64_t page_counter(void *context, uint64_t start, uint64_t page_count) noexcept nogil
-    void measure_sites(
-        hs.hs_site *sites, size_t site_count, const hs.hs_range *ranges, size_t range_count, uint64_t page_bytes,
-        page_counter *count_pages, void *context,
-    )
-
 cdef extern from "state/extents.h" nogil:
     struct file_piece:
         uint64_t offset, size_bytes
@@ -233,50 +224,6 @@ def detach(int file):
     if fetch_header(file, &header):
         header.detached = True
         write_field(file, &header, &header.detached, sizeof(header.detached))
-
-
-cdef struct Pagemap:
-    int file
-    uint64_t page_bytes
-    bint has_failed
-
-
-# Each page has a word, whose top bit says that it is present.
-cdef uint64_t count_present_pages(void *context, uint64_t start, uint64_t page_count) noexcept nogil:
-    cdef Pagemap *pagemap = <Pagemap *>context
-    cdef uint64_t words[WINDOW_PAGES]
-    cdef uint64_t page, count = 0
-    if pread(pagemap.file, words, 8 * page_count, start // pagemap.page_bytes * 8) != <Py_ssize_t>(8 * page_count):
-        pagemap.has_failed = True
-        return 0
-    for page in range(page_count):
-        count += words[page] >> 63
-    return count
-
-
-def measure_mapped(int file, int pagemap_file):
-    cdef hs.hs_header header
-    if not fetch_header(file, &header):
-        return
-    range_data = read_region(file, &header, hs.HS_RANGES, 0, header.range_count * sizeof(hs.hs_range))
-    site_data = read_region(file, &header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site))
-    cdef hs.hs_range *ranges = <hs.hs_range *>PyByteArray_AS_STRING(range_data)
-    cdef hs.hs_site *sites = <hs.hs_site *>PyByteArray_AS_STRING(site_data)
-    cdef Pagemap pagemap = Pagemap(pagemap_file, os.sysconf("SC_PAGE_SIZE"), False)
-    with nogil:
-        measure_sites(
-            sites, header.site_count, ranges, header.range_count, pagemap.page_bytes, count_present_pages, &pagemap
-        )
-    cdef hs.hs_site *site
-    cdef uint64_t index, offset
-    if pagemap.has_failed:
-        return
-    for index in range(header.site_count):
-        site = sites + index
-        if site.resident_bytes != site.seen_bytes:
-            site.seen_bytes, site.peak_seen_bytes = site.resident_bytes, max(site.peak_seen_bytes, site.resident_bytes)
-            offset = <char *>&site.seen_bytes - <char *>sites
-            write_region(file, &header, hs.HS_SITES, offset, (<char *>&site.seen_bytes)[: 2 * sizeof(int64_t)])
 
 
 def raise_peak_rss(int file, int64_t size_bytes):

@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-from array import array
 from collections import Counter
 from pathlib import Path
 
@@ -26,7 +25,7 @@ from support import HEAPSNAP, ROOT, compile_program, heapsnap, missing, run
 
 from heapsnap import load
 from heapsnap.run.live_run import LiveRun
-from heapsnap_ext.collect.state_file import copy_state
+from heapsnap_ext.collect.mapped_state import read_memory
 
 FIXTURES = actor_fixture, state_fixture
 MIB = 1 << 20
@@ -256,8 +255,8 @@ def test_a_killed_process_has_its_resident_memory(actor, state):
     """Only the supervisor can have measured it: the program touched its pages after its last hook."""
     with started(actor, "fork", f"reserve={100 * MIB}", f"touch={30 * MIB}", "pid", "await", "kill=9") as child:
         (path,) = state.glob(f"*/*/{read_line(child)}-*")
-        with path.open("rb") as file:  # the last field of the only site is its peak
-            eventually(lambda: array("q", copy_state(file.fileno(), False).sites)[-1] >= 30 * MIB)
+        with path.open("rb") as file:
+            eventually(lambda: read_memory(file.fileno()).unseen_bytes >= 30 * MIB)
         assert finish(child)[0] == 137
     profile = load("out.hs")
     assert mapped_mib(profile) == (100, 30, 100, 30) and profile.processes[1].peak_rss_bytes > 30 * MIB

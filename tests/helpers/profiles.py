@@ -22,7 +22,7 @@ from heapsnap.model import (
     Usage,
 )
 from heapsnap.model.caveats import Caveat, CaveatKind, note
-from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading
+from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading, MappedReading
 from heapsnap.model.frame import CUT_FRAME
 
 MS = 1_000_000
@@ -170,6 +170,8 @@ def everything():
         failures=(FailedAllocation(builder.stack("main app.c:3"), (1 << 64) - 1),),
         caveats=(note("A note."), Caveat(CaveatKind.STOPPED_EARLY, "app", 5 * MS, "the disk was full")),
         peak_unseen_bytes=77,
+        highest_with_unseen_bytes=99,
+        mapped_history=(MappedReading(MS, Usage.from_rows([(1, 4096, 0)])),),
         measures={"lost": Usage.from_rows([(builder.stacks.labelled(builder.stack((stripped,)), labels), 40, 1)])},
     )
     child = builder.process({}, {"<module> job.py:1": 700}, at_ms=[0.5, 1.5], peak_is_sampled=True)

@@ -110,8 +110,6 @@ def test_churn_is_marked_as_cumulative_and_only_shown_when_heavy():
     ("peak_mib", "end_mib", "rss_mib", "expected"),
     [
         (1000, 1000, 10, "At least 990.0 MiB of the heap was not in RSS"),
-        (500, 5, 520, "At the end RSS was 520.0 MiB for a heap of 5.0 MiB"),
-        (5, 5, 505, "500.0 MiB of RSS is outside the heap"),
         (5, 5, 30, None),
         (500, 500, 560, None),
     ],

@@ -23,7 +23,12 @@ static PER_SESSION void *spare_pieces[SIZE_CLASSES];
 static void *map_pages(size_t size_bytes) {
     long pages =
         SYSCALL(mmap, NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
-    return call_failed(pages) ? NULL : (void *)pages;
+    if (call_failed(pages))
+        return NULL;
+    // By this pair of flags, the supervisor tells the core's memory from the program's.
+    SYSCALL(madvise, pages, size_bytes, MADV_RANDOM);
+    SYSCALL(madvise, pages, size_bytes, MADV_DONTDUMP);
+    return (void *)pages;
 }
 
 static void remember(struct mapping *mapping, void *start, size_t size_bytes) {
@@ -89,12 +94,15 @@ void memory_give_back(void *piece, size_t size_bytes) {
     lock_release(&lock);
 }
 
-size_t memory_mapped_bytes(void) {
-    size_t size_bytes = 0;
+size_t memory_sum(size_t (*amount_of)(void *start, size_t size_bytes)) {
+    size_t sum = 0;
     for (const struct mapping *mapping = ACQUIRE(mappings); mapping; mapping = mapping->next)
-        size_bytes += mapping->size_bytes;
-    return size_bytes;
+        sum += amount_of(mapping->start, mapping->size_bytes);
+    return sum;
 }
+
+static size_t size_of(void *start, size_t size_bytes) { return size_bytes; }
+size_t memory_mapped_bytes(void) { return memory_sum(size_of); }
 
 void memory_mend(void) {
     if (!lock_is_mine(&lock))

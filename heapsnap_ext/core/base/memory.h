@@ -11,6 +11,8 @@ void *memory_take(size_t size_bytes);
 void memory_give_back(void *piece, size_t size_bytes);
 // The address space that it takes. The caller is in the core, or holds the start lock.
 size_t memory_mapped_bytes(void);
+// The same, for any amount of each mapping.
+size_t memory_sum(size_t (*amount_of)(void *start, size_t size_bytes));
 // See heap/interruption.h.
 void memory_mend(void);
 // No other thread may be using the session.

@@ -81,34 +81,46 @@ uint64_t parse_number(const char **text, unsigned base) {
     return number;
 }
 
-int64_t current_rss_bytes(void) {
+static int64_t resident_bytes(bool is_anonymous_only) {
     char line[64] = {0};
     const char *field = line;
     read_file("/proc/self/statm", line, sizeof line - 1);
     parse_number(&field, 10);
-    return parse_number(&field, 10) * page_bytes();
+    int64_t pages = parse_number(&field, 10);
+    return (pages - (is_anonymous_only ? parse_number(&field, 10) : 0)) * page_bytes();
+}
+
+int64_t current_rss_bytes(void) { return resident_bytes(false); }
+int64_t current_anonymous_bytes(void) { return resident_bytes(true); }
+
+static bool parse_kib_field(const char *line, const char *name, int64_t *size_bytes) {
+    if (strncmp(line, name, strlen(name)))
+        return false;
+    line += strlen(name);
+    *size_bytes = parse_number(&line, 10) * 1024;
+    return true;
 }
 
 // getrusage would include what the process held before its exec. The list of groups comes first, and has any length.
 struct rss read_rss_and_peak(void) {
-    enum { LINE_BYTES = 32 }; // enough for the two that are wanted
+    enum { LINE_BYTES = 32 }; // enough for those that are wanted
     struct rss rss = {0};
     char chunk[1024], line[LINE_BYTES];
     long file = SYSCALL(openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC), size_bytes;
     if (file < 0)
         return rss;
-    for (size_t length = 0; !rss.current_bytes && (size_bytes = SYSCALL(read, file, chunk, sizeof chunk)) > 0;) {
+    for (size_t length = 0, is_whole = false; !is_whole && (size_bytes = SYSCALL(read, file, chunk, sizeof chunk)) > 0;) {
         for (const char *letter = chunk; letter < chunk + size_bytes; letter++) {
             line[length] = *letter == '\n' ? 0 : *letter;
             length += length < LINE_BYTES - 1;
             if (*letter != '\n')
                 continue;
             length = 0;
-            const char *value = line + strlen("VmRSS:");
-            if (!strncmp(line, "VmHWM:", strlen("VmHWM:")))
-                rss.peak_bytes = parse_number(&value, 10) * 1024;
-            else if (!strncmp(line, "VmRSS:", strlen("VmRSS:")))
-                rss.current_bytes = parse_number(&value, 10) * 1024;
+            parse_kib_field(line, "VmHWM:", &rss.peak_bytes);
+            parse_kib_field(line, "VmRSS:", &rss.current_bytes);
+            parse_kib_field(line, "RssAnon:", &rss.anonymous_bytes);
+            parse_kib_field(line, "RssFile:", &rss.file_bytes);
+            is_whole |= parse_kib_field(line, "RssShmem:", &rss.shared_bytes);
         }
     }
     SYSCALL(close, file);

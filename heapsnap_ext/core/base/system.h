@@ -51,9 +51,10 @@ char *append_number(char *text, uint64_t number);
 uint64_t parse_number(const char **text, unsigned base);
 
 int64_t current_rss_bytes(void);
+int64_t current_anonymous_bytes(void);
 // Slower than `current_rss_bytes`.
 struct rss {
-    int64_t current_bytes, peak_bytes;
+    int64_t current_bytes, peak_bytes, anonymous_bytes, file_bytes, shared_bytes;
 } read_rss_and_peak(void);
 
 // Writing past it would cost the program a SIGXFSZ.

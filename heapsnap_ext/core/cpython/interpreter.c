@@ -14,7 +14,7 @@
 #include "cpython/free_lists.h"
 #include "cpython/tracemalloc/bootstrap.h"
 #include "heap/events.h"
-#include "heap/mappings.h"
+#include "heap/footprint.h"
 
 struct python python;
 struct python_status python_status;
@@ -159,7 +159,7 @@ bool python_wake(void) {
 bool python_finish(void) {
     bool is_first = __atomic_exchange_n(&python_status.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST) == PYTHON_RUNNING;
     if (python.is_program) {
-        mappings_measure();
+        footprint_note_end();
         events_apply_all();
         session_stop(HS_STOP_PYTHON_ENDED);
     } else if (is_first || python.uses_tracemalloc) {

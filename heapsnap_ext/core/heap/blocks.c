@@ -6,6 +6,7 @@
 
 #include "base/lock.h"
 #include "base/memory.h"
+#include "heap/mappings.h"
 #include "state/session.h"
 
 enum { LEAF_BYTES = sizeof(uint32_t) << LEAF_BITS };
@@ -50,6 +51,7 @@ static uint32_t *make_slot(enum domain domain, uintptr_t address) {
         table_set(&shadow_leaves, leaf_key(domain, address), (uintptr_t)leaf);
     }
     lock_release(&lock);
+    mappings_mark_arena(address);
     return find_slot(domain, address);
 }
 
@@ -124,6 +126,7 @@ static bool put_hashed(enum domain domain, uintptr_t address, struct block block
     if (is_stored)
         adjust_filter(address, 1);
     lock_release(&lock);
+    mappings_mark_arena(address);
     return is_stored;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "heap/unseen.h"
 #include "state/definitions.h"
 #include "state/questions.h"
 #include "state/store.h"
@@ -71,11 +72,12 @@ static struct ledger_view current_view(void) {
 }
 
 static struct hs_readings take_readings(int64_t now_ns, bool is_urgent) {
-    struct hs_readings readings = {now_ns, store.header->ledger.readings.rss_bytes, LOAD(store.header->mapped_bytes)};
+    struct hs_readings readings = {now_ns, store.header->ledger.readings.rss_bytes, LOAD(store.header->mapped_bytes), 0};
     if (now_ns - rss_read_ns >= (is_urgent ? URGENT_RSS_INTERVAL_NS : RSS_INTERVAL_NS)) {
         rss_read_ns = now_ns;
         readings.rss_bytes = current_rss_bytes();
     }
+    readings.unseen_bytes = unseen_bytes_at(readings.rss_bytes);
     return readings;
 }
 

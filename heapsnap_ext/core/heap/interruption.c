@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "heap/events.h"
+#include "heap/mappings.h"
 #include "state/definitions.h"
 #include "state/store.h"
 
@@ -26,6 +27,7 @@ static void mend_session(void) {
     blocks_mend();
     definitions_mend();
     events_mend();
+    mappings_mend();
     struct thread *thread = thread_find(SYSCALL(gettid));
     if (holds_any_lock())
         session_stop(HS_STOP_STUCK);

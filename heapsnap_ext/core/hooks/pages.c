@@ -8,10 +8,10 @@
 #include "heap/glibc_layout.h"
 #include "heap/mappings.h"
 #include "hooks/allocator.h"
+#include "state/store.h"
 
 // The end of the program break and of each arena's heap, by its start. Written under the mappings' lock.
 static PER_SESSION struct table known_ends;
-static uintptr_t first_break;
 // At most the true alignment of heaps, which is 64 MiB or four huge pages. Any thread raises it.
 static uintptr_t heap_alignment = 256 << 10;
 
@@ -51,7 +51,7 @@ static uintptr_t end_of_heap(uintptr_t start) {
 }
 
 static uintptr_t end_of(uintptr_t start) {
-    return whole_pages(start == first_break ? program_break() : end_of_heap(start));
+    return whole_pages(start == store.header->memory.first_break ? program_break() : end_of_heap(start));
 }
 
 static void follow(struct thread *thread, uintptr_t start, const struct caller *caller) {
@@ -62,7 +62,7 @@ static void follow(struct thread *thread, uintptr_t start, const struct caller *
         return;
     uintptr_t known = table_find(&known_ends, start), old_end = known ? known : start, end = end_of(start);
     if (end > old_end)
-        mappings_add(thread, (struct span){old_end, end}, stack);
+        mappings_add(thread, (struct span){old_end, end}, stack, HS_ARENA);
     else
         mappings_remove(thread, (struct span){end, old_end});
     table_set(&known_ends, start, end);
@@ -74,13 +74,11 @@ static void add_new_pages(struct thread *thread, struct span span, const struct 
     uint32_t stack = capture_stack(thread, caller);
     if (!mappings_lock())
         return;
-    while (span.start < span.end && mappings_overlap((struct span){span.start, span.start + 1}))
+    while (span.start < span.end && mappings_find((struct span){span.start, span.start + 1}))
         span.start += page_bytes();
-    mappings_add(thread, span, stack);
+    mappings_add(thread, span, stack, HS_ARENA);
     mappings_unlock();
 }
-
-void pages_start(void) { first_break = whole_pages(program_break()); }
 
 struct block_home pages_before_release(void *block) {
     struct block_home home = home_of(block);
@@ -102,12 +100,12 @@ void pages_after_call(void *block, struct block_home released, const struct call
     struct block_home home = home_of(block);
     uint32_t stack = home.own_mapping.end ? capture_stack(thread, caller) : HS_STACK_NONE;
     if (stack && mappings_lock()) {
-        mappings_add(thread, home.own_mapping, stack);
+        mappings_add(thread, home.own_mapping, stack, HS_ARENA);
         mappings_unlock();
     }
     if (home.past_break.end)
         add_new_pages(thread, home.past_break, caller);
-    follow(thread, first_break, caller);
+    follow(thread, store.header->memory.first_break, caller);
     // A heap with a live block stays mapped, so a plain read can spare the system call.
     if (home.heap && home.heap + ((struct glibc_heap *)home.heap)->size_bytes != table_find(&known_ends, home.heap))
         follow(thread, home.heap, caller);

@@ -11,8 +11,6 @@ struct block_home {
     struct span past_break; // its pages, if the main arena has had to map them; otherwise the end is 0
 };
 
-// As a session starts: what lies below the program break now is not its own.
-void pages_start(void);
 // Before a block is freed or resized.
 struct block_home pages_before_release(void *block);
 // After any call to the allocator. `block` is the one that it gave, or NULL; `released` is zero if it took none back.

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "heap/mappings.h"
+#include "heap/footprint.h"
 #include "state/session.h"
 
 void note_ending(enum hs_ending ending, int exit_status) {
@@ -11,8 +11,8 @@ void note_ending(enum hs_ending ending, int exit_status) {
     if (!header)
         return;
     if (ending != HS_NOT_ENDED) {
-        if (LOAD(header->range_count) && enter_core()) {
-            mappings_measure();
+        if (enter_core()) {
+            footprint_note_end();
             leave_core();
         }
         struct rss rss = read_rss_and_peak();
@@ -20,6 +20,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
         if (rss.peak_bytes > LOAD(header->peak_rss_bytes))
             STORE(header->peak_rss_bytes, rss.peak_bytes);
     }
+    STORE(header->memory.has_ended, ending != HS_NOT_ENDED);
     STORE(header->end_ns, ending == HS_NOT_ENDED ? 0 : clock_ns());
     STORE(header->exit_status, exit_status & 0xff);
     STORE(header->ending, ending);

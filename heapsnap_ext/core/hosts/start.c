@@ -12,10 +12,10 @@
 #include "base/memory.h"
 #include "cpython/interpreter.h"
 #include "heap/blocks.h"
+#include "heap/footprint.h"
 #include "heap/threads.h"
 #include "hooks/allocator.h"
 #include "hooks/mmap.h"
-#include "hooks/pages.h"
 #include "state/definitions.h"
 #include "state/ledger.h"
 #include "state/store.h"
@@ -92,9 +92,10 @@ static bool open_state(void) {
     header->flags = (is_forked ? HS_FORKED : 0) | (python.is_unknown ? HS_UNKNOWN_PYTHON : 0);
     allocators_describe(header);
     ledger_init(&header->ledger, &session.config, clock_ns());
+    footprint_note_start(allocator.is_glibc);
     PUBLISH(header->magic, HS_MAGIC);
     define_command();
-    pages_start();
+    record_early_arenas();
     session_pause(0);
     return !header->stop_reason;
 }

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "state/mapped.h"
+
 // Change the digit with any change to this file: `heapsnap recover` may meet another release's state.
 #define HS_MAGIC 0x3365746174737368ULL // "hsstate3"
 #define HS_STATE_VARIABLE "HEAPSNAP_STATE"
@@ -137,7 +139,7 @@ struct hs_totals {
 
 // What the operating system last said.
 struct hs_readings {
-    int64_t clock_ns, rss_bytes, mapped_bytes;
+    int64_t clock_ns, rss_bytes, mapped_bytes, unseen_bytes;
 };
 
 struct hs_snapshot {
@@ -165,16 +167,6 @@ struct hs_ledger {
     struct hs_snapshot peak;
 };
 
-struct hs_range {
-    uint64_t start, end, site;
-};
-
-struct hs_site {
-    uint64_t stack;
-    int64_t reserved_bytes, peak_reserved_bytes, resident_bytes, peak_resident_bytes;
-    int64_t seen_bytes, peak_seen_bytes; // resident, as the supervisor sees it; only it writes these
-};
-
 enum hs_region {
     HS_DEFINITIONS,
     HS_COUNTERS,
@@ -193,6 +185,7 @@ enum hs_stop { HS_NOT_STOPPED, HS_STOP_ASKED, HS_STOP_PYTHON_ENDED, HS_STOP_NO_R
 
 enum hs_question {
     HS_ASK_PLAN, // a module's size, time and path; the answer says how to patch its allocators
+    HS_ASK_SURVEY,    // nothing, for nothing: the process is ending, and waits while its pages are surveyed
     HS_ASK_IGNORE_FN, // a frame's number, for an hs_frame_answer in one byte
 };
 
@@ -239,6 +232,8 @@ struct hs_header {
     uint32_t ring_count;       // under the ledger's lock
     uint32_t range_count, site_count; // under the mappings' lock
     int64_t mapped_bytes;             // the same
+
+    struct hs_memory memory;
 
     // Any thread writes these.
     uint32_t flags, ending, exit_status, stop_reason;

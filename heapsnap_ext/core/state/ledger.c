@@ -188,6 +188,8 @@ void ledger_set_readings(const struct ledger_view *view, struct hs_readings read
     int64_t below_peak_bytes = ledger->peak_total_bytes - total_of(&ledger->totals);
     if (below_peak_bytes <= ledger->peak_total_bytes / 256 && readings.rss_bytes > ledger->peak.readings.rss_bytes)
         ledger->peak.readings.rss_bytes = readings.rss_bytes;
+    if (below_peak_bytes <= ledger->peak_total_bytes / 256 && readings.unseen_bytes > ledger->peak.readings.unseen_bytes)
+        ledger->peak.readings.unseen_bytes = readings.unseen_bytes;
     if (ledger->by_wall_time)
         take_wall_time_snapshots(view, (readings.clock_ns - ledger->start_ns) / NS_PER_MS);
 }

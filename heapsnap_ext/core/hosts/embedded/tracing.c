@@ -7,7 +7,7 @@
 
 #include "cpython/interpreter.h"
 #include "heap/events.h"
-#include "heap/mappings.h"
+#include "heap/unseen.h"
 #include "hosts/embedded/planner.h"
 #include "hosts/redirecting/redirections.h"
 #include "hosts/start.h"
@@ -136,7 +136,7 @@ bool tracing_take_tally(struct tracing_tally *tally, const struct tracing_wishes
     if (!enter_core())
         return false;
     if (wishes->copy_file >= 0)
-        mappings_measure();
+        unseen_measure();
     struct reading reading = {tally, wishes};
     bool is_taken = events_read_ledger(wishes->label, wishes->label_bytes, read_ledger, &reading);
     leave_core();

@@ -14,6 +14,7 @@
     DO(malloc) DO(free) DO(calloc) DO(realloc) DO(reallocarray) DO(posix_memalign) DO(aligned_alloc) DO(memalign)      \
     DO(valloc) DO(pvalloc) DO(free_sized) DO(free_aligned_sized) DO(mmap) DO(mmap64) DO(mremap) DO(munmap) DO(dlclose) \
     DO(pthread_setname_np) DO(longjmp) DO(_longjmp) DO(siglongjmp) DO(__longjmp_chk)                                   \
+    DO(madvise) DO(sbrk) DO(brk)                                                                                       \
     DO(_Znwm) DO(_ZnwmRKSt9nothrow_t) DO(_ZnwmSt11align_val_t) DO(_ZnwmSt11align_val_tRKSt9nothrow_t)                  \
     DO(_Znam) DO(_ZnamRKSt9nothrow_t) DO(_ZnamSt11align_val_t) DO(_ZnamSt11align_val_tRKSt9nothrow_t)                  \
     DO(_ZdlPv) DO(_ZdlPvm) DO(_ZdlPvRKSt9nothrow_t) DO(_ZdlPvSt11align_val_t) DO(_ZdlPvmSt11align_val_t)               \

@@ -1,0 +1,1 @@
+"""Measures what the machine pays for a run, from outside its processes."""

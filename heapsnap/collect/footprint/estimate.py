@@ -1,0 +1,67 @@
+"""Carries a process's latest survey forward by the counts that cost next to nothing to read."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from heapsnap.model.footprint import FootprintParts
+
+NOTHING = FootprintParts(*[0] * len(FootprintParts._fields))
+_FIXED_TABLES_BYTES, _MOST_TABLES_PER_BYTE = 1 << 20, 0.2
+
+
+class Counts(NamedTuple):
+    """The kernel's resident bytes, in which a shared page counts in full, and the core's."""
+
+    anonymous_bytes: int = 0
+    file_bytes: int = 0
+    shared_bytes: int = 0  # no more than the program has mapped, as the state file may be shared memory too
+    live_bytes: int = 0
+    peak_live_bytes: int = 0
+    mapped_bytes: int = 0  # private, in the program's own mappings
+    profiler_bytes: int | None = None  # its anonymous memory; known only where a process has noted its end
+
+
+class Baseline(NamedTuple):
+    parts: FootprintParts = NOTHING
+    counts: Counts = Counts()
+
+
+def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintParts:
+    """Where a process is not alone, its new pages of files and shared memory may be pages that others have too."""
+    parts, then = baseline
+    heap, free, mapped, shared, stack, copied, file, other, profiler = (part or 0 for part in parts)
+    gained_bytes = now.anonymous_bytes - then.anonymous_bytes
+    # The process's own figure may be older than the survey's, so it is believed lower only as far as memory has gone.
+    mapped_gained_bytes = max(now.mapped_bytes - then.mapped_bytes, min(gained_bytes, 0))
+    if now.profiler_bytes is not None:
+        tables_gained_bytes = max(now.profiler_bytes - profiler, 0)
+    else:  # the tables grow with the heap, and never shrink
+        tables_per_byte = max(profiler - _FIXED_TABLES_BYTES, 0) / max(then.anonymous_bytes - then.mapped_bytes, 1)
+        heap_gained_bytes = gained_bytes - max(mapped_gained_bytes, 0)
+        tables_gained_bytes = int(max(heap_gained_bytes, 0) * min(tables_per_byte, _MOST_TABLES_PER_BYTE))
+    tables_gained_bytes = min(tables_gained_bytes, now.anonymous_bytes)
+    left_bytes = max(heap + free + mapped + stack + copied + other + gained_bytes - tables_gained_bytes, 0)
+    freed_bytes = max(then.live_bytes - now.live_bytes, now.peak_live_bytes - max(now.live_bytes, then.peak_live_bytes))
+    wanted = {
+        "stack_bytes": stack,
+        "copied_bytes": copied,
+        "mapped_bytes": mapped + mapped_gained_bytes,
+        # Blocks that were untouched then may have been touched since.
+        "heap_bytes": min(now.live_bytes, heap + max(gained_bytes, now.live_bytes - then.live_bytes, 0))
+        + max(heap - then.live_bytes, 0),
+        "allocator_free_bytes": free + freed_bytes,
+    }
+    sizes: dict[str, int | None] = {}
+    for name, size_bytes in wanted.items():
+        sizes[name] = None if getattr(parts, name) is None else min(max(size_bytes, 0), left_bytes)
+        left_bytes -= sizes[name] or 0
+    if now.shared_bytes < then.shared_bytes:
+        shared = shared * now.shared_bytes // then.shared_bytes
+    return FootprintParts(
+        shared_bytes=max(shared, now.shared_bytes * is_alone),
+        file_bytes=max(file + (now.file_bytes - then.file_bytes) * is_alone, 0),
+        other_bytes=left_bytes,
+        profiler_bytes=None if parts.profiler_bytes is None else profiler + tables_gained_bytes,
+        **sizes,
+    )
