@@ -42,15 +42,15 @@ def sampled(program: Command) -> list[Entry]:
 
 
 HEADLINE = [
-    Benchmark("headline/stacks", lambda: native([compiled("stacks.c")], "--time-unit=B", "--depth=100"), None, 1 / 2),
-    Benchmark("headline/churn", lambda: native([compiled("churn.c")]), 2.5, 1 / 4),
-    Benchmark("headline/threads", lambda: native([compiled("churn.c"), "5000000", "4"]), 3.5, 1 / 4),
-    Benchmark("headline/containers", lambda: native([compiled("containers.cpp")]), 1.5, 1 / 4),
-    Benchmark("headline/sqlite", lambda: native(sqlite()), 1.25, 1 / 4),
+    Benchmark("headline/stacks", lambda: native([compiled("stacks.c")], "--time-unit=B", "--depth=100"), None, 1 / 3),
+    Benchmark("headline/churn", lambda: native([compiled("churn.c")]), 2.0, 1 / 8),
+    Benchmark("headline/threads", lambda: native([compiled("churn.c"), "5000000", "4"]), 2.2, 1 / 8),
+    Benchmark("headline/containers", lambda: native([compiled("containers.cpp")]), 1.3, 1 / 6),
+    Benchmark("headline/sqlite", lambda: native(sqlite()), 1.1, 1 / 8),
     Benchmark("headline/compute", lambda: native([compiled("compute.c")]), seconds_limit=0.1),
-    Benchmark("headline/python-objects", lambda: python("objects.py"), 1.35, 1 / 8),
-    Benchmark("headline/python-pandas", lambda: python("dataframes.py"), 1.4, 1 / 8),
-    Benchmark("headline/python-calls", lambda: python("calls.py"), 1.15),
+    Benchmark("headline/python-objects", lambda: python("objects.py"), 1.3, 1 / 10),
+    Benchmark("headline/python-pandas", lambda: python("dataframes.py"), 1.35, 1 / 10),
+    Benchmark("headline/python-calls", lambda: python("calls.py"), 1.06),
 ]
 SAMPLING = [
     Benchmark("sampling/containers", lambda: sampled([compiled("containers.cpp")])),
@@ -92,6 +92,7 @@ UNTUNED: dict[str, tuple[int, Callable[[int], list[Entry]]]] = {
     "64-threads": (1_000_000, lambda n: beside_heaptrack(compiled("churn.c"), n, 64)),
     "live-blocks": (2_000_000, lambda n: beside_heaptrack(compiled("list.c"), n)),
     "stacks": (2**18, lambda n: beside_heaptrack(compiled("stacks.c"), stack_levels(n))),
+    "deep-stacks": (50_000, lambda n: beside_heaptrack(compiled("tangle.c"), n)),
     "debug-tenth": (11, lambda n: beside_heaptrack(build.with_debug_information(n, idle_share=0.9), cold=True)),
     "debug-all": (11, lambda n: beside_heaptrack(build.with_debug_information(n, idle_share=0), cold=True)),
     "cold-cache": (40_000, lambda n: beside_heaptrack(compiled("containers.cpp"), n, cold=True)),

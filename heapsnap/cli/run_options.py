@@ -10,6 +10,7 @@ import click
 from heapsnap.collect.settings import MAX_DEPTH, MAX_SNAPSHOTS, MIN_SNAPSHOTS, Settings
 from heapsnap.errors import HeapsnapError
 from heapsnap.text import parse_bytes
+from heapsnap_ext.collect.state_file import MOST_STACKS
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 _LEAST_SAMPLE_BYTES, _MOST_SAMPLE_BYTES = 64, 256 << 20
@@ -48,7 +49,6 @@ def _split_at_commas(ctx: click.Context, param: click.Parameter, lists: tuple[st
 
 
 def recording_options(command: _Command) -> _Command:
-    most_stacks = Settings._field_defaults["max_stacks"]
     options: list[Callable[[_Command], _Command]] = [
         _setting("--depth", "depth", "Keep so many innermost frames.", type=click.IntRange(1, MAX_DEPTH), metavar="N"),
         _setting("--native", "native", "Show C frames among Python's.", is_flag=True),
@@ -82,7 +82,7 @@ def recording_options(command: _Command) -> _Command:
             "--max-stacks",
             "max_stacks",
             "Past so many distinct stacks in a process, cut new ones shorter.",
-            type=click.IntRange(100, most_stacks),
+            type=click.IntRange(100, MOST_STACKS),
             metavar="N",
         ),
         _setting(

@@ -19,7 +19,7 @@ class Settings(NamedTuple):
     depth: int = 128
     time_unit: Literal["B", "ms", "i"] = "B"
     max_snapshots: int = 100
-    max_stacks: int = state_file.MOST_STACKS
+    max_stacks: int = 2_200_000  # so many keep the supervisor under 1 GiB
     sample_bytes: int = 0
     native: bool = False
     tracer: Literal["hooks", "tracemalloc"] = "hooks"

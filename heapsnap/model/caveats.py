@@ -97,7 +97,8 @@ class CaveatKind(Enum):
     # Stacks that are less exact, with totals that still are.
     TOO_MANY_STACKS = (
         Hides.NOTHING,
-        "{subject} passed the limit of {count} stacks; later ones are cut shorter, and totals are exact.",
+        "{subject} passed the limit of {count} stacks, or that on their frames; "
+        "later ones are cut shorter, and totals are exact.",
     )
     SHORTENED_STACKS = (
         Hides.NOTHING,

@@ -1,7 +1,8 @@
 """Reads the log in which the core defines frames, stacks and threads."""
 
+cimport cython
 from cpython cimport array
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from heapsnap_ext.collect cimport state as hs
@@ -21,7 +22,7 @@ FrameMeaning = namedtuple("FrameMeaning", "frame_ids innermost_count role")
 SignalledChild = namedtuple("SignalledChild", "pid reaped_ns wait_status")
 
 cdef enum:
-    STACK_RECORD_WORDS = 2
+    MOST_STACK_FRAMES = 0xFFFF
 
 cdef struct Twin:
     uint32_t stack, plain_stack, thread_label
@@ -40,6 +41,7 @@ cdef inline const uint32_t *next_record(const uint32_t *record) noexcept:
     return record + 1 + (payload_bytes(record) + 3) // 4
 
 
+@cython.final
 cdef class Definitions:
     cdef readonly object builder
     cdef readonly list owners, frames, labels, children
@@ -49,7 +51,7 @@ cdef class Definitions:
     cdef StackPaths paths
     cdef bytes unfinished  # the start of a record
     cdef bytearray used_frames  # a flag for each
-    cdef array.array twins
+    cdef array.array twins, stack_frames
     cdef size_t settled_twins
     cdef dict label_set_ids  # by thread label
     cdef dict thread_names  # the same
@@ -59,6 +61,7 @@ cdef class Definitions:
         self.owners, self.frames, self.labels, self.children = [None], [], [""], []
         self.command, self.unfinished, self.used_frames = b"", b"", bytearray()
         self.twins, self.label_set_ids, self.thread_names = array.array("I"), {}, {}
+        self.stack_frames = array.array("I")
         for place in range(hs.HS_FIRST_FRAME):
             self.add_frame(0, place)
         self.learn([hs.HS_FRAME_CUT, hs.HS_FRAME_UNKNOWN])
@@ -88,14 +91,15 @@ cdef class Definitions:
         cdef const uint32_t *end = start + log.shape[0] // 4
         cdef const uint32_t *record = start
         cdef list new_frames = []
+        cdef size_t frame_count = len(self.frames)
         while record < end and next_record(record) <= end:
             if type_of(record) == hs.HS_DEFINE_STACK:
-                self.note_frames(record + 1, payload_bytes(record) // 4, new_frames)
+                self.note_frames(record, new_frames)
             elif type_of(record) != hs.HS_DEFINE_TWIN:
                 self.read_record(type_of(record), record + 1, payload_bytes(record))
             record = next_record(record)
         self.learn(new_frames)
-        self.read_stacks(start, record)
+        self.read_stacks(start, record, frame_count)
         self.settle_twins()
         self.unfinished = (<const char *>start)[4 * (record - start) : log.shape[0]]
         self.size_bytes += len(data)
@@ -116,17 +120,37 @@ cdef class Definitions:
         self.used_frames.append(False)
         return self.paths.add_frame()
 
-    cdef int note_frames(self, const uint32_t *payload, size_t word_count, list new_frames) except -1:
-        cdef char *is_used = self.used_frames
-        cdef size_t index, frame_count = len(self.frames)
-        if word_count < STACK_RECORD_WORDS:
+    cdef Py_ssize_t unpack_frames(self, const uint32_t *record, size_t frame_count) except -1:
+        """Puts a stack record's frames in `stack_frames`, and returns how many. So many were defined before it."""
+        cdef size_t index, frame_bytes = hs.hs_frame_bytes(frame_count)
+        cdef size_t count = (payload_bytes(record) - sizeof(hs.hs_stack_record)) // frame_bytes
+        if count > MOST_STACK_FRAMES:
             raise DamagedStateError
-        for index in range(STACK_RECORD_WORDS, word_count):
-            if payload[index] >= frame_count or payload[index] == hs.HS_FRAME_HIDDEN:
+        if count > <size_t>len(self.stack_frames):
+            array.resize(self.stack_frames, count)
+        cdef uint32_t *frames = self.stack_frames.data.as_uints
+        cdef const void *packed = <const hs.hs_stack_record *>(record + 1) + 1
+        if frame_bytes == sizeof(uint8_t):
+            for index in range(count):
+                frames[index] = (<const uint8_t *>packed)[index]
+        elif frame_bytes == sizeof(uint16_t):
+            for index in range(count):
+                frames[index] = (<const uint16_t *>packed)[index]
+        else:
+            memcpy(frames, packed, count * frame_bytes)
+        return count
+
+    cdef int note_frames(self, const uint32_t *record, list new_frames) except -1:
+        cdef char *is_used = self.used_frames
+        cdef size_t index, frame_count = len(self.frames), count = self.unpack_frames(record, frame_count)
+        cdef uint32_t frame
+        for index in range(count):
+            frame = self.stack_frames.data.as_uints[index]
+            if frame >= frame_count or frame == hs.HS_FRAME_HIDDEN:
                 raise DamagedStateError
-            if not is_used[payload[index]]:
-                is_used[payload[index]] = True
-                new_frames.append(payload[index])
+            if not is_used[frame]:
+                is_used[frame] = True
+                new_frames.append(frame)
         return 0
 
     cdef int read_record(self, int kind, const uint32_t *payload, size_t size_bytes) except -1:
@@ -164,14 +188,15 @@ cdef class Definitions:
                 self.paths.set_meaning(frame, frame_ids, innermost_count, role)
         return 0
 
-    cdef int read_stacks(self, const uint32_t *record, const uint32_t *end) except -1:
+    cdef int read_stacks(self, const uint32_t *record, const uint32_t *end, size_t frame_count) except -1:
         cdef const hs.hs_stack_record *stack
-        cdef size_t frame_count
+        cdef size_t count
         while record < end:
-            if type_of(record) == hs.HS_DEFINE_STACK:
-                stack = <const hs.hs_stack_record *>(record + 1)
-                frame_count = payload_bytes(record) // 4 - STACK_RECORD_WORDS
-                self.paths.add_stack(stack.path, stack.shared, <const uint32_t *>(stack + 1), frame_count, stack.window)
+            if type_of(record) == hs.HS_DEFINE_FRAME:
+                frame_count += 1
+            elif type_of(record) == hs.HS_DEFINE_STACK:
+                stack, count = <const hs.hs_stack_record *>(record + 1), self.unpack_frames(record, frame_count)
+                self.paths.add_stack(stack.path, stack.shared, self.stack_frames.data.as_uints, count, stack.window)
             elif type_of(record) == hs.HS_DEFINE_TWIN:
                 self.add_twin(<const hs.hs_twin_record *>(record + 1), payload_bytes(record))
             record = next_record(record)

@@ -1,6 +1,7 @@
 # distutils: sources = heapsnap_ext/core/state/ledger.c
 """Finishes a copy of a process's ledger with the core's own code, and turns it into snapshots and measures."""
 
+cimport cython
 from cpython cimport array
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
@@ -37,6 +38,7 @@ Timeline = namedtuple("Timeline", "moments peak_index")
 
 cdef array.array INDICES = array.array("I"), AMOUNTS = array.array("q")
 cdef hs.hs_amount NOTHING = hs.hs_amount(0, 0)
+cdef hs.hs_churn NO_CHURN = hs.hs_churn(NOTHING, NOTHING, 0, 0, 0, 0)
 cdef double MOST_LIVED_NS = 2.0**52  # leaves room in 64 bits to add up the processes of a run
 
 
@@ -52,6 +54,7 @@ cdef int require(bint is_sound) except -1:
     return 0
 
 
+@cython.final
 cdef class NodeSums:
     """Adds up the core's stacks by their nodes, which several may share. Its size follows the stacks, not the tree."""
 
@@ -123,6 +126,7 @@ cdef bytearray writable(part):
     return part if type(part) is bytearray else bytearray(part)
 
 
+@cython.final
 cdef class LedgerCopy:
     cdef hs.hs_header *header
     cdef hs.ledger_view view
@@ -237,22 +241,19 @@ cdef class LedgerCopy:
     def measures(self):
         cdef NodeSums sums = self.sums()
         cdef size_t stack
-        cdef list churning = []
         for stack in range(self.header.stack_count):
             sums.add(stack, self.view.counters[stack].allocated, NOTHING)
-            if self.view.counters[stack].churn:
-                churning.append(stack)
         allocated = sums.take()
-        for stack in churning:
+        for stack in range(self.header.stack_count):
             sums.add(stack, self.churn_of(stack).temporary, NOTHING)
         temporary = sums.take()
-        for stack in churning:
+        for stack in range(self.header.stack_count):
             sums.add(stack, self.churn_of(stack).regrown, NOTHING)
         regrown = sums.take()
-        return dict(allocated=allocated, temporary=temporary, regrown=regrown, lifetime=self.lifetimes(churning))
+        return dict(allocated=allocated, temporary=temporary, regrown=regrown, lifetime=self.lifetimes())
 
-    cdef inline hs.hs_churn *churn_of(self, size_t stack) noexcept:
-        return self.view.churn + self.view.counters[stack].churn - 1
+    cdef inline const hs.hs_churn *churn_of(self, size_t stack) noexcept:
+        return self.view.churn + self.view.counters[stack].churn - 1 if self.view.counters[stack].churn else &NO_CHURN
 
     cdef double lived_ns(self, const hs.hs_churn *churn) noexcept:
         """As in DHAT, a block that is never freed lives until the end."""
@@ -260,13 +261,13 @@ cdef class LedgerCopy:
         cdef double lived_ns = churn.lived_ns + churn.live_timed_blocks * max(since_ns, 0.0)
         return lived_ns if lived_ns > 0 else 0
 
-    cdef Usage lifetimes(self, list stacks):
+    cdef Usage lifetimes(self):
         """A stack whose sum would be too large counts fewer blocks, of the same mean lifetime."""
         cdef NodeSums sums = self.sums()
         cdef size_t stack
         cdef int64_t blocks
         cdef double mean_ns
-        for stack in stacks:
+        for stack in range(self.header.stack_count):
             blocks = self.churn_of(stack).timed_blocks
             if blocks > 0:
                 mean_ns = min(self.lived_ns(self.churn_of(stack)) / blocks, MOST_LIVED_NS)

@@ -1,3 +1,4 @@
+cimport cython
 from cpython cimport array
 from libc.stdint cimport uint32_t
 
@@ -16,6 +17,7 @@ cdef struct Level:
     uint32_t node  # in the tree, for the stack up to this level
 
 
+@cython.final
 cdef class Path:
     cdef Level *levels
     cdef size_t length, capacity
@@ -23,6 +25,7 @@ cdef class Path:
     cdef bint is_cut  # and below the frame that marks a cut
 
 
+@cython.final
 cdef class StackPaths:
     cdef CallTreeBuilder tree
     cdef size_t depth, cut_node_count, most_nodes
@@ -35,7 +38,6 @@ cdef class StackPaths:
     cdef size_t spill_bytes
     cdef readonly size_t shortened_count
 
-    cdef Meaning *meaning(self, uint32_t frame) noexcept
     cdef int add_frame(self) except -1
     cdef int set_meaning(self, uint32_t frame, chain, uint32_t innermost_count, uint32_t role) except -1
     cdef int add_node(self, uint32_t node) except -1
@@ -46,6 +48,5 @@ cdef class StackPaths:
 
     cdef int refill(self, Path path, size_t shared, const uint32_t *frames, size_t count) except -1
     cdef size_t first_kept_level(self, size_t first_shown, size_t end, size_t window_start) noexcept
-    cdef uint32_t insert(self, uint32_t node, uint32_t frame, uint32_t count) except? 0
     cdef uint32_t node_of(self, Path path, size_t start, size_t end, bint is_cut) except? 0
     cdef int write_spill(self, Path path, size_t start, size_t end, bint is_cut) except -1

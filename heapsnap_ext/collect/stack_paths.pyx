@@ -4,9 +4,11 @@ The log gives each stack as a change to a path, so only each path's latest frame
 a stack gets only its innermost frames. The rest go to a temporary file, from which those that matter are restored.
 """
 
+cimport cython
 from libc.stdlib cimport free, realloc
 
 from heapsnap_ext.collect cimport state as hs
+from heapsnap_ext.model.call_tree cimport child_in
 
 import array
 import os
@@ -38,11 +40,26 @@ cdef inline void *append(array.array words, size_t size_bytes) except NULL:
     return words.data.as_uints + count
 
 
+cdef inline Meaning *meaning_of(StackPaths paths, uint32_t frame) noexcept:
+    return <Meaning *>paths.meanings.data.as_uints + frame
+
+
+cdef inline uint32_t insert(StackPaths paths, uint32_t node, uint32_t frame, uint32_t count) except? 0:
+    """Adds the first so many of the profile's frames that stand for one of the core's."""
+    cdef const uint32_t *chain = paths.chains.data.as_uints + meaning_of(paths, frame).start
+    cdef uint32_t index
+    for index in range(count):
+        node = child_in(paths.tree, node, chain[index])
+    return node
+
+
+@cython.final
 cdef class Path:
     def __dealloc__(self):
         free(self.levels)
 
 
+@cython.final
 cdef class StackPaths:
     def __init__(self, CallTreeBuilder tree not None, size_t depth):
         self.tree, self.depth, self.most_nodes = tree, depth, MOST_NODES
@@ -55,15 +72,12 @@ cdef class StackPaths:
             with suppress(OSError):
                 self.spill.close()
 
-    cdef Meaning *meaning(self, uint32_t frame) noexcept:
-        return <Meaning *>self.meanings.data.as_uints + frame
-
     cdef int add_frame(self) except -1:
         (<Meaning *>append(self.meanings, sizeof(Meaning)))[0] = Meaning(0, 0, 0, PLAIN)
         return 0
 
     cdef int set_meaning(self, uint32_t frame, chain, uint32_t innermost_count, uint32_t role) except -1:
-        self.meaning(frame)[0] = Meaning(len(self.chains), len(chain), innermost_count, role)
+        meaning_of(self, frame)[0] = Meaning(len(self.chains), len(chain), innermost_count, role)
         self.chains.extend(chain)
         return 0
 
@@ -82,11 +96,11 @@ cdef class StackPaths:
         cdef Path path = <Path>self.paths[path_number]
         self.refill(path, shared, frames, count)
         if not path.length:
-            return self.add_node(self.insert(0, hs.HS_FRAME_UNKNOWN, 1))
+            return self.add_node(insert(self, 0, hs.HS_FRAME_UNKNOWN, 1))
 
         cdef size_t end = path.length, first_shown = min(path.levels[end - 1].first_shown, end - 1)
         cdef size_t window_start = max(first_shown, end - window if 0 < window < end else 0)
-        while end > window_start + 1 and not self.meaning(path.levels[end - 1].frame).innermost_count:
+        while end > window_start + 1 and not meaning_of(self, path.levels[end - 1].frame).innermost_count:
             end -= 1  # an allocation function
         cdef size_t start = self.first_kept_level(first_shown, end, window_start)
         cdef size_t node_count = len(self.tree.parents)
@@ -109,9 +123,9 @@ cdef class StackPaths:
             path.levels, path.capacity = levels, 2 * length
         cdef uint32_t role, first_shown = levels[shared - 1].first_shown if shared else 0
         for index in range(shared, length):
-            role = self.meaning(frames[index - shared]).role
+            role = meaning_of(self, frames[index - shared]).role
             if role == STARTS_MAIN or (
-                role == C_LIBRARY and index and self.meaning(levels[index - 1].frame).role == STARTS_MAIN
+                role == C_LIBRARY and index and meaning_of(self, levels[index - 1].frame).role == STARTS_MAIN
             ):
                 first_shown = index + 1
             levels[index].frame, levels[index].first_shown = frames[index - shared], first_shown
@@ -126,28 +140,22 @@ cdef class StackPaths:
             return start + step - (start - first_shown) % step
         return start
 
-    cdef uint32_t insert(self, uint32_t node, uint32_t frame, uint32_t count) except? 0:
-        cdef const uint32_t *chain = self.chains.data.as_uints + self.meaning(frame).start
-        cdef uint32_t index
-        for index in range(count):
-            node = self.tree.child(node, chain[index])
-        return node
-
     cdef uint32_t node_of(self, Path path, size_t start, size_t end, bint is_cut) except? 0:
         """For the levels from `start` up to `end`. It looks up only those that differ from the last stack's."""
         cdef Level *levels = path.levels
         cdef size_t index, known_end = min(path.known_end, end - 1)
         if start != path.start or is_cut != path.is_cut or known_end < start:
             known_end = start
-        cdef uint32_t node = self.insert(0, hs.HS_FRAME_CUT, is_cut)
+        cdef uint32_t node = insert(self, 0, hs.HS_FRAME_CUT, is_cut)
         if known_end > start:
             node = levels[known_end - 1].node
         for index in range(known_end, end - 1):
-            node = levels[index].node = self.insert(node, levels[index].frame, self.meaning(levels[index].frame).count)
+            node = insert(self, node, levels[index].frame, meaning_of(self, levels[index].frame).count)
+            levels[index].node = node
         self.cut_node_count += end - 1 - known_end if is_cut else 0
         path.start, path.is_cut, path.known_end = start, is_cut, end - 1
-        cdef Meaning *innermost = self.meaning(levels[end - 1].frame)
-        return self.insert(node, levels[end - 1].frame, innermost.innermost_count or innermost.count)
+        cdef Meaning *innermost = meaning_of(self, levels[end - 1].frame)
+        return insert(self, node, levels[end - 1].frame, innermost.innermost_count or innermost.count)
 
     cdef int write_spill(self, Path path, size_t start, size_t end, bint is_cut) except -1:
         """Writes the number of frames, whether they are cut, and the frames. Without room, the stack stays short."""

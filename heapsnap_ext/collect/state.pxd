@@ -38,6 +38,8 @@ cdef extern from "state/ledger.h" nogil:
         uint32_t path
         uint16_t shared, window
 
+    unsigned hs_frame_bytes(uint64_t frame_count)
+
     struct hs_twin_record:
         uint32_t stack, thread_label
 

@@ -1,40 +1,39 @@
 """Collapses stacks into a tree in which each path stands once."""
 
+cimport cython
 from cpython cimport array
 from libc.stdint cimport uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, realloc
 
 import array
 
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
+@cython.final
 cdef class CallTreeBuilder:
-    # Most nodes have one or two children, which they link to directly. Only further ones cost a hash look-up.
-
     def __cinit__(self):
-        self.parents = array.array("I", [0])
-        self.frame_ids = array.array("I", [0])
-        self.first_children = array.array("I", [0])
-        self.second_children = array.array("I", [0])
+        self.parents, self.frame_ids = array.array("I"), array.array("I")
+        self.append(0, 0)
         self.grow_slots()
 
     def __dealloc__(self):
+        free(self.children)
         free(self.slots)
 
     cpdef uint32_t child(self, uint32_t parent, uint32_t frame_id) except 0:
         if parent >= len(self.parents):
             raise ValueError("the parent is not in the tree")
-        cdef uint32_t node = self.first_children.data.as_uints[parent]
+        cdef uint32_t node = self.children[parent].first
         if not node:
             node = self.append(parent, frame_id)
-            self.first_children.data.as_uints[parent] = node
+            self.children[parent].first = node
         if self.frame_ids.data.as_uints[node] == frame_id:
             return node
-        node = self.second_children.data.as_uints[parent]
+        node = self.children[parent].second
         if not node:
             node = self.append(parent, frame_id)
-            self.second_children.data.as_uints[parent] = node
+            self.children[parent].second = node
         if self.frame_ids.data.as_uints[node] == frame_id:
             return node
         if 2 * self.hashed > self.mask:
@@ -50,16 +49,18 @@ cdef class CallTreeBuilder:
             raise ValueError("the node is not in the tree")
         return self.append(self.parents.data.as_uints[node], self.frame_ids.data.as_uints[node])
 
-    cdef uint32_t append(self, uint32_t parent, uint32_t frame_id) except 0:
+    cdef uint32_t append(self, uint32_t parent, uint32_t frame_id) except? 0:
         cdef uint32_t node = len(self.parents)
-        array.resize_smart(self.parents, node + 1)
+        cdef Children *children = self.children
+        if node == self.capacity:
+            children = <Children *>realloc(children, 2 * (self.capacity + 32) * sizeof(Children))
+            if not children:
+                raise MemoryError
+            self.children, self.capacity = children, 2 * (self.capacity + 32)
         array.resize_smart(self.frame_ids, node + 1)
-        array.resize_smart(self.first_children, node + 1)
-        array.resize_smart(self.second_children, node + 1)
-        self.parents.data.as_uints[node] = parent
-        self.frame_ids.data.as_uints[node] = frame_id
-        self.first_children.data.as_uints[node] = 0
-        self.second_children.data.as_uints[node] = 0
+        array.resize_smart(self.parents, node + 1)
+        self.parents.data.as_uints[node], self.frame_ids.data.as_uints[node] = parent, frame_id
+        children[node] = Children(0, 0)
         return node
 
     cdef uint32_t *find_slot(self, uint32_t parent, uint32_t frame_id) noexcept:
@@ -106,7 +107,7 @@ cdef class CallTreeBuilder:
                 raise ValueError("the stacks do not form a tree")
             node = moved.data.as_uints[parents[old]]
             for link in range(starts.data.as_uints[frame_ids[old]], starts.data.as_uints[frame_ids[old] + 1]):
-                node = self.child(node, links.data.as_uints[link])
+                node = child_in(self, node, links.data.as_uints[link])
             moved.data.as_uints[old] = node
         return moved
 

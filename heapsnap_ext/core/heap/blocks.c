@@ -39,6 +39,24 @@ uint32_t *find_slot_and_remember(struct recent_leaf *recent, uint64_t tag, enum 
     return slot_in(leaf, domain, address);
 }
 
+static bool is_filled(uint64_t key) {
+    static unsigned char residency[LEAF_BYTES / 4096]; // under `lock`
+    uintptr_t leaf = table_find(&shadow_leaves, key);
+    size_t page_count = LEAF_BYTES / page_bytes(), resident_count = 0;
+    if (!leaf || SYSCALL(mincore, leaf, LEAF_BYTES, residency))
+        return false;
+    for (size_t page = 0; page < page_count; page++)
+        resident_count += residency[page] & 1;
+    return resident_count >= page_count - page_count / 8;
+}
+
+// Most of a leaf may never be used. But a heap that has filled the next leaf is likely to fill this one too, and then
+// a huge page spares it hundreds of page faults and most misses of the TLB.
+static bool deserves_huge_page(enum domain domain, uintptr_t address) {
+    uintptr_t span_bytes = (uintptr_t)1 << (granule_bits(domain) + LEAF_BITS);
+    return is_filled(leaf_key(domain, address - span_bytes)) || is_filled(leaf_key(domain, address + span_bytes));
+}
+
 static uint32_t *make_slot(enum domain domain, uintptr_t address) {
     uint32_t *slot = find_slot(domain, address);
     if (slot || !lock_take(&lock))
@@ -47,7 +65,7 @@ static uint32_t *make_slot(enum domain domain, uintptr_t address) {
     if (leaf) {
         // A forked child starts empty, and its parent should not pay to copy on write.
         SYSCALL(madvise, leaf, LEAF_BYTES, MADV_WIPEONFORK);
-        SYSCALL(madvise, leaf, LEAF_BYTES, MADV_NOHUGEPAGE); // most of a leaf may never be used
+        SYSCALL(madvise, leaf, LEAF_BYTES, deserves_huge_page(domain, address) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
         table_set(&shadow_leaves, leaf_key(domain, address), (uintptr_t)leaf);
     }
     lock_release(&lock);

@@ -12,9 +12,9 @@
 #include "state/session.h"
 #include "state/store.h"
 
-// Past --max-stacks, a new stack keeps only its innermost frames. Those short stacks may add a sixteenth to the limit,
-// and twins another.
-enum { SHORT_DEPTH = 3, SHORT_SHARE = 16, TWIN_SHARE = 8 };
+// Past --max-stacks, or once the log is full, a new stack keeps only its innermost frames. Those short stacks may add a
+// sixteenth to the limit, and twins another.
+enum { FULL_LOG_WORDS = 64 << 20, SHORT_DEPTH = 3, SHORT_SHARE = 16, TWIN_SHARE = 8 };
 enum { MOST_ALIASES = 1 << 17 };
 enum { FILTER_BITS = 21, FILTERED_FROM_COUNT = 1 << 14 };
 
@@ -96,13 +96,13 @@ static void insert_stack(struct path_hash hash, uint32_t stack) {
 }
 
 static uint32_t log_stack(struct path *path, uint32_t window) {
-    size_t frame_bytes = (path->length - path->logged) * sizeof *path->frames;
+    size_t count = path->length - path->logged, frame_bytes = count * definition_frame_bytes();
     struct hs_stack_record *record = definition_begin(HS_DEFINE_STACK, sizeof *record + frame_bytes);
     if (!record)
         return HS_STACK_NONE;
     path->log_number = path->log_number ? path->log_number : ++path_count;
     *record = (struct hs_stack_record){.path = path->log_number, .shared = path->logged, .window = window};
-    memcpy(record + 1, path->frames + path->logged, frame_bytes);
+    definition_write_frames(record + 1, path->frames + path->logged, count);
     path->logged = path->length;
     return definition_commit_stack();
 }
@@ -127,7 +127,8 @@ static uint32_t define_stack(struct path *path, struct path_hash hash, uint32_t 
         return HS_STACK_NONE;
     finish_insertion();
     uint32_t stack = find_stack(hash);
-    if (!stack && defined_count < limit) {
+    bool has_room = store.header->definition_words < FULL_LOG_WORDS || path->length <= 1 + SHORT_DEPTH;
+    if (!stack && defined_count < limit && has_room) {
         STORE(defined_count, defined_count + 1);
         if ((stack = is_ignored ? HS_STACK_IGNORED : log_stack(path, window)))
             insert_stack(hash, stack);

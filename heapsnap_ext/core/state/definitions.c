@@ -7,7 +7,7 @@
 #include "state/session.h"
 #include "state/store.h"
 
-enum { MOST_PAYLOAD_BYTES = (1 << 24) - 1, MOST_LABELS = 100000 };
+enum { MOST_PAYLOAD_BYTES = (1 << 24) - 1, MOST_LABELS = 100000, MOST_FRAMES = 400000 };
 
 PER_SESSION struct lock definitions_lock;
 static PER_SESSION struct table owners, frames;
@@ -31,6 +31,19 @@ void definition_commit(void) {
     PUBLISH(store.header->definition_words, start + record_words(*word_at(start) >> 8));
 }
 
+unsigned definition_frame_bytes(void) { return hs_frame_bytes(HS_FIRST_FRAME + frame_count); }
+
+void definition_write_frames(void *to, const uint32_t *stack_frames, size_t count) {
+    if (definition_frame_bytes() == sizeof(uint8_t))
+        for (size_t index = 0; index < count; index++)
+            ((uint8_t *)to)[index] = stack_frames[index];
+    else if (definition_frame_bytes() == sizeof(uint16_t))
+        for (size_t index = 0; index < count; index++)
+            ((uint16_t *)to)[index] = stack_frames[index];
+    else
+        memcpy(to, stack_frames, count * sizeof *stack_frames);
+}
+
 uint32_t definition_commit_stack(void) {
     definition_commit();
     PUBLISH(store.header->stack_count, store.header->stack_count + 1);
@@ -39,7 +52,7 @@ uint32_t definition_commit_stack(void) {
 
 // A program that keeps making new code must not make the state grow for ever.
 static bool is_below_limit(uint32_t count) {
-    if (count < session.config.max_stacks)
+    if (count < session.config.max_stacks && count < MOST_FRAMES)
         return true;
     session_flag(HS_TOO_MANY_STACKS);
     return false;

@@ -12,6 +12,9 @@ void *definition_begin(enum hs_definition type, size_t payload_bytes);
 void definition_commit(void);
 // Commits the module or function that was begun, unless an equal one exists. Returns its number, or 0 past the limit.
 uint32_t definition_commit_owner(void);
+// Writes a stack's frames, of `definition_frame_bytes` each.
+unsigned definition_frame_bytes(void);
+void definition_write_frames(void *to, const uint32_t *frames, size_t count);
 // Commits the stack or twin that was begun, and returns its number.
 uint32_t definition_commit_stack(void);
 uint32_t define_frame(uint32_t owner, uint32_t place);

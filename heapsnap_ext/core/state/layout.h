@@ -43,7 +43,7 @@ enum { HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK };
 // The definitions region is a log of 32-bit words. A record opens with `type | payload_bytes << 8`,
 // and its payload is padded to a whole word. Modules and functions, the owners of frames, share one numbering from 1.
 enum hs_definition {
-    HS_DEFINE_STACK,    // hs_stack_record, then frames, outermost first
+    HS_DEFINE_STACK,    // hs_stack_record, then frames of `hs_frame_bytes` each, outermost first
     HS_DEFINE_FRAME,    // hs_frame_record
     HS_DEFINE_MODULE,   // hs_module_record, then the path
     HS_DEFINE_FUNCTION, // the name's length in bytes as a word, then the name and the file, in UTF-8
@@ -59,6 +59,11 @@ struct hs_stack_record {
     uint16_t shared;
     uint16_t window; // if not 0, it stands for every stack that ends in so many of its innermost frames
 };
+
+// A stack's frames are as narrow as they can be, given how many frames there are at that point of the log.
+static inline unsigned hs_frame_bytes(uint64_t frame_count) {
+    return frame_count <= 1 << 8 ? 1 : frame_count <= 1 << 16 ? 2 : 4;
+}
 
 enum { HS_THREAD_LABELS = 1 << (32 - HS_STACK_BITS) };
 

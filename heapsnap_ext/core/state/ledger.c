@@ -7,6 +7,8 @@
 
 enum { NS_PER_MS = 1000000, RING_INDEX_BITS = 20, PREFETCH_DISTANCE = 8, CACHED_COUNTERS = 2048 };
 enum { FIXED_SNAPSHOTS = 3 }; // the start, the peak and the end
+// 96 MiB. A program that keeps changing millions of stacks gets fewer snapshots instead of more entries.
+enum { MOST_HISTORY_ENTRIES = 1 << 22, FEWEST_PERIODIC_SNAPSHOTS = 4 };
 enum { SHORTEST_PACE_BITS = 26, PACES_PER_RUN_BITS = 4 }; // 67 ms, and 16 to 32 of them in a run
 
 void ledger_init(struct hs_ledger *ledger, const struct hs_config *config, int64_t start_ns) {
@@ -126,6 +128,22 @@ static void widen_interval(const struct ledger_view *view, int64_t time) {
     thin_snapshots(view);
 }
 
+// Drops every second snapshot that the program did not ask for, and halves the number of those to come.
+static void shorten_history(const struct ledger_view *view) {
+    struct hs_ledger *ledger = view->ledger;
+    uint32_t droppable_count = 0;
+    for (uint32_t index = ledger->snapshot_count; index--;) {
+        struct hs_snapshot *snapshot = &view->snapshots[index];
+        if ((!snapshot->label || snapshot->label == LEDGER_PACED_LABEL) && droppable_count++ % 2)
+            snapshot->segment = 0;
+    }
+    if (droppable_count < 2)
+        return;
+    if (ledger->periodic_limit >= 2 * FEWEST_PERIODIC_SNAPSHOTS)
+        ledger->periodic_limit /= 2;
+    thin_snapshots(view);
+}
+
 // A pace is a stretch of wall time that doubles as the run goes on. This is the logarithm of its nanoseconds.
 static int pace_bits(int64_t elapsed_ns) {
     int bits = 63 - __builtin_clzll(elapsed_ns | 1) - PACES_PER_RUN_BITS;
@@ -181,6 +199,8 @@ static void take_wall_time_snapshots(const struct ledger_view *view, int64_t tim
 
 void ledger_set_readings(const struct ledger_view *view, struct hs_readings readings) {
     struct hs_ledger *ledger = view->ledger;
+    if (ledger->segment_start > MOST_HISTORY_ENTRIES)
+        shorten_history(view);
     if (!ledger->by_wall_time)
         take_paced_snapshot(view, readings.clock_ns);
     ledger->readings = readings;
