@@ -47,7 +47,7 @@ class NamedStacks:
             state, self._known, stacks, self._settings, origin_ns=header["start_ns"], last_seen_ns=header["stop_ns"]
         )
         process = replace(process, caveats=(*process.caveats, *map(note, self._reader.symbolizer.notes)))
-        return own_profile(stacks, process, started_unix_ns, self._cells)
+        return own_profile(stacks, process, started_unix_ns, self._cells, self._reader.symbolizer.build_ids)
 
 
 def snapshot_of(tally: Tally, namer: Namer, label: str) -> Snapshot:

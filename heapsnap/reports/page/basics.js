@@ -17,12 +17,27 @@ const highest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 
 const UNITS = {
   B: ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"].map((name, power) => [1024 ** power, name]),
-  ms: [[1, "ms"], [1e3, "s"], [6e4, "min"], [3.6e6, "h"]],
-  i: [[1, ""], [1e3, "k"], [1e6, "M"], [1e9, "G"], [1e12, "T"]],
+  ms: [
+    [1, "ms"],
+    [1e3, "s"],
+    [6e4, "min"],
+    [3.6e6, "h"],
+  ],
+  i: [
+    [1, ""],
+    [1e3, "k"],
+    [1e6, "M"],
+    [1e9, "G"],
+    [1e12, "T"],
+  ],
 };
 
 const unitFor = (value, kind) => UNITS[kind].findLast(([factor]) => value >= factor) ?? UNITS[kind][0];
-const TENTHS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven" });
+const TENTHS = new Intl.NumberFormat("en", {
+  minimumFractionDigits: 1,
+  maximumFractionDigits: 1,
+  roundingMode: "halfEven",
+});
 
 // As heapsnap.text.format_bytes has it, so that the page agrees with the summary.
 function formatBytes(size) {

@@ -55,7 +55,7 @@ class Flame {
     const children = this.children(node);
     const visible = children.filter((child) => child.amount >= minPx * perPx);
     let restPx = sum(children.slice(visible.length).map((child) => child.amount)) / perPx;
-    for (let first = visible.length, end = first, px = 0; end < children.length; ) {
+    for (let first = visible.length, end = first, px = 0; end < children.length;) {
       px += children[end++].amount / perPx;
       const isFull = px >= this.widthPx / BATCHES_ACROSS || (end - first >= BATCH_MEMBERS && px > 2 * MIN_LABEL_PX);
       if ((isFull && restPx - px > MIN_LABEL_PX) || end === children.length) {
@@ -75,7 +75,9 @@ class Flame {
     };
     for (const step of path) {
       const children = this.children(boxes.at(-1).node);
-      const node = step.includes("-") ? batchOf(children, ...step.split("-").map(Number)) : children.find((child) => child.step === step);
+      const node = step.includes("-")
+        ? batchOf(children, ...step.split("-").map(Number))
+        : children.find((child) => child.step === step);
       if (!node?.amount) break;
       add(node, 0, 1, boxes.at(-1));
     }
@@ -106,7 +108,9 @@ class Flame {
     this.boxes = boxes;
     const hasMatchBelow = found && this.tree.matchFinder(found);
     const isOrHoldsMatch = (node) => found.places[node.place] || hasMatchBelow(node.members);
-    const isMarked = (box) => found && (box.node.isBatch ? !box.below.length && box.node.children.some(isOrHoldsMatch) : found.places[box.node.place]);
+    const isMarked = (box) =>
+      found &&
+      (box.node.isBatch ? !box.below.length && box.node.children.some(isOrHoldsMatch) : found.places[box.node.place]);
     const sheet = element("div", { role: "group", style: `height:${(boxes.at(-1).depth + 1) * ROW_PX}px` });
     for (const [index, box] of boxes.entries()) {
       const { name, where, owner } = this.placeOf(box.node);

@@ -49,7 +49,9 @@ function showProcess(view) {
   const [headline, ...lines] = view.summary.split("\n");
   byId("headline").textContent = headline;
   byId("summary").textContent = lines.join("\n");
-  byId("time").replaceChildren(...Object.keys(view.times).map((unit) => new Option(`Over ${profile.timeNames[unit]}`, unit)));
+  byId("time").replaceChildren(
+    ...Object.keys(view.times).map((unit) => new Option(`Over ${profile.timeNames[unit]}`, unit)),
+  );
   byId("figure").replaceChildren(...[LIVE, ...view.figures].map((figure) => new Option(figure.name, figure.id)));
   byId("figure").hidden = !view.figures.length;
 }
@@ -57,7 +59,14 @@ function showProcess(view) {
 function showControls() {
   const { view, figure, unit, threadName, showsShrinkage } = meaning;
   const direction = choices.direction === "up" ? "up" : "";
-  const values = { process: view.id, figure: figure.id, time: unit, thread: threadName, direction, search: choices.search ?? "" };
+  const values = {
+    process: view.id,
+    figure: figure.id,
+    time: unit,
+    thread: threadName,
+    direction,
+    search: choices.search ?? "",
+  };
   for (const [id, value] of Object.entries({ ...values, change: showsShrinkage ? "shrank" : "" })) {
     if (byId(id).value !== value) byId(id).value = value;
   }
@@ -81,7 +90,9 @@ function drawSelection() {
 
 byId("process").append(...profile.views.map((view) => new Option(view.name, view.id)));
 if (profile.unlisted) {
-  byId("process").append(element("option", { disabled: "" }, `${formatCount(profile.unlisted)} smaller: see heapsnap html --process`));
+  byId("process").append(
+    element("option", { disabled: "" }, `${formatCount(profile.unlisted)} smaller: see heapsnap html --process`),
+  );
 }
 byId("process").hidden = profile.views.length === 1;
 byId("thread").append(...threadChoices(profile).map(({ label, name }) => new Option(label, name)));
@@ -93,8 +104,16 @@ if (profile.threshold) {
 }
 
 // Each picker, with the choices that lose their meaning when it changes.
-const PICKERS = { process: { at: "", from: "", zoom: "" }, figure: { zoom: "" }, direction: { zoom: "" }, change: { zoom: "" }, thread: {}, time: {} };
-for (const [id, dropped] of Object.entries(PICKERS)) byId(id).onchange = () => choose({ [id]: byId(id).value, ...dropped });
+const PICKERS = {
+  process: { at: "", from: "", zoom: "" },
+  figure: { zoom: "" },
+  direction: { zoom: "" },
+  change: { zoom: "" },
+  thread: {},
+  time: {},
+};
+for (const [id, dropped] of Object.entries(PICKERS))
+  byId(id).onchange = () => choose({ [id]: byId(id).value, ...dropped });
 byId("search").oninput = () => choose({ search: byId("search").value }, "typing");
 byId("to-peak").onclick = () => chooseSnapshots(meaning.view.start);
 byId("to-end").onclick = () => chooseSnapshots(timeline.pickable.at(-1));

@@ -102,6 +102,8 @@ function liveSizes(profile, view, threads) {
 // The stacks that have more in `after`, with how much more. `key` is "sizes" or "counts".
 function gainOf(after, before, key) {
   const more = (column) =>
-    after[column].map((value, stack) => (after[key][stack] > before[key][stack] ? Math.max(value - before[column][stack], 0) : 0));
+    after[column].map((value, stack) =>
+      after[key][stack] > before[key][stack] ? Math.max(value - before[column][stack], 0) : 0,
+    );
   return newHeap(more("sizes"), more("counts"));
 }

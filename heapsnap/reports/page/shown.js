@@ -5,11 +5,14 @@ const LIVE = { id: "live", name: "Live bytes", sizeHeading: "Live", countHeading
 // The choices of the thread picker: each pool of several, and each thread.
 function threadChoices({ threads }) {
   const pools = new Map();
-  for (const thread of threads) pools.set(thread.pool, [...(pools.get(thread.pool) ?? []), thread]);
+  for (const thread of threads.filter(({ name }) => name))
+    pools.set(thread.pool, [...(pools.get(thread.pool) ?? []), thread]);
   const order = new Intl.Collator("en", { numeric: true }).compare;
   return [...pools].flatMap(([pool, members]) => [
     ...(members.length > 1 ? [{ name: pool, label: `${pool} (${members.length} threads)`, members }] : []),
-    ...members.sort((a, b) => order(a.name, b.name)).map((thread) => ({ name: thread.name, label: thread.name, members: [thread] })),
+    ...members
+      .sort((a, b) => order(a.name, b.name))
+      .map((thread) => ({ name: thread.name, label: thread.name, members: [thread] })),
   ]);
 }
 
@@ -19,7 +22,7 @@ function interpret(profile, choices) {
   const snapshot = (text) => pickableIn(view).find((number) => `${number}` === text) ?? null;
   const number = snapshot(choices.at) ?? view.start;
   const from = snapshot(choices.from);
-  const thread = threadChoices(profile).find((each) => each.name && each.name === choices.thread);
+  const thread = threadChoices(profile).find((each) => each.name === choices.thread);
   return {
     view,
     number,
@@ -46,7 +49,9 @@ function amountsFor(profile, { view, number, from, figure, threads, threadName, 
   const stored = (usage) => (usage === undefined ? null : heapOf(profile, [usage], threads));
   const after = isLive ? live(number) : stored(figure.usage);
   const before = isLive ? (from === null ? null : live(from)) : stored(figure.before);
-  const limits = [profile.focus && `in focus on ${profile.focus}`, threadName && `from thread ${threadName}`].filter(Boolean);
+  const limits = [profile.focus && `in focus on ${profile.focus}`, threadName && `from thread ${threadName}`].filter(
+    Boolean,
+  );
   const limited = limits.length ? `, ${limits.join(" and ")}` : "";
   if (before) {
     const key = figure.isCount ? "counts" : "sizes";
@@ -59,19 +64,25 @@ function amountsFor(profile, { view, number, from, figure, threads, threadName, 
   }
   const whole = isLive ? view.snapshots[number].heap : figure.whole;
   const amount = limits.length ? `${format(total(after))} of ${format(whole)}` : format(whole);
-  const heading = isLive ? `Snapshot ${snapshotName(view, number)}: ${amount} live${limited}` : `${figure.title}: ${amount}${limited}`;
+  const heading = isLive
+    ? `Snapshot ${snapshotName(view, number)}: ${amount} live${limited}`
+    : `${figure.title}: ${amount}${limited}`;
   const allocated = isLive ? stored(view.figures.find((each) => each.id === "allocated")?.usage) : null;
   return { figure, format, heading, heap: after, whole, allocated };
 }
 
 // The bands that Python made are of all threads.
 function bandsFor(profile, { view, threads, threadName }) {
-  return threads ? [{ label: `thread ${threadName}`, colour: "var(--accent)", sizes_bytes: liveSizes(profile, view, threads) }] : view.bands;
+  return threads
+    ? [{ label: `thread ${threadName}`, colour: "var(--accent)", sizes_bytes: liveSizes(profile, view, threads) }]
+    : view.bands;
 }
 
 function describeMatches({ figure, format, heap, whole }, found) {
   const amounts = figure.isCount ? heap.counts : heap.sizes;
-  const [sure, unknown] = [found.stacks, found.unknown].map((marks) => sum(heap.stacks.map((stack) => marks[stack] * amounts[stack])));
+  const [sure, unknown] = [found.stacks, found.unknown].map((marks) =>
+    sum(heap.stacks.map((stack) => marks[stack] * amounts[stack])),
+  );
   const text = sure ? `${format(sure)} (${formatShare(sure, whole)}) found` : "Nothing found";
   return unknown ? `${text}; ${format(unknown)} in pruned branches could not be searched` : text;
 }

@@ -4,14 +4,17 @@ const PAGE_ROWS = 25;
 const LINE_COLUMN = { title: "Line", value: (row) => row.text };
 
 // A row has a size and a count for each of the heaps that `tableHeaps` lists.
-const tableHeaps = ({ heap, after, before, allocated }) => (before ? [after, before] : [heap, allocated].filter(Boolean));
+const tableHeaps = ({ heap, after, before, allocated }) =>
+  before ? [after, before] : [heap, allocated].filter(Boolean);
 
 // The first is what the flame graph shows, and the only figure that a narrow screen has room for.
 function columnsFor({ figure, heap, before, allocated, whole }) {
   const sizes = (title, index) => ({ title, value: (row) => row.sizes[index], text: formatBytes });
   const counts = (title, index) => ({ title, value: (row) => row.counts[index], text: formatCount });
   const [main, other] = figure.isCount ? [counts, sizes] : [sizes, counts];
-  const [mainTitle, otherTitle] = figure.isCount ? [figure.countHeading, figure.sizeHeading] : [figure.sizeHeading, figure.countHeading];
+  const [mainTitle, otherTitle] = figure.isCount
+    ? [figure.countHeading, figure.sizeHeading]
+    : [figure.sizeHeading, figure.countHeading];
   if (before) {
     const change = (title, kind) => {
       const [now, then] = [kind("", 0), kind("", 1)];
@@ -85,9 +88,15 @@ class Table {
 
   line(row) {
     const { name, where, fullName, fullWhere, source } = row.place;
-    const link = element("button", { title: `${fullName}\n${fullWhere}\nClick to find it in the flame graph.` }, where || name);
+    const link = element(
+      "button",
+      { title: `${fullName}\n${fullWhere}\nClick to find it in the flame graph.` },
+      where || name,
+    );
     link.onclick = () => this.onPick(row.place);
-    const figures = this.columns.filter((column) => column.text).map(({ value, text }) => element("td", {}, text(value(row))));
+    const figures = this.columns
+      .filter((column) => column.text)
+      .map(({ value, text }) => element("td", {}, text(value(row))));
     return element("tr", {}, ...figures, element("td", {}, link, where ? ` ${name}` : "", element("code", {}, source)));
   }
 }

@@ -3,12 +3,15 @@
 const MIN_DRAG_PX = 6;
 const OWN_SCALE_FACTOR = 2.5; // a footprint so far above the heap would flatten the bands
 
-const pickableIn = ({ snapshots, start }) => [...snapshots.keys()].filter((n) => snapshots[n].hasTree || !snapshots[n].heap || n === start);
+const pickableIn = ({ snapshots, start }) =>
+  [...snapshots.keys()].filter((n) => snapshots[n].hasTree || !snapshots[n].heap || n === start);
 
 // The dashed line: the run's footprint if it was measured, and otherwise RSS. `at` gives its size at a snapshot.
 function residentLine({ footprint, snapshots, times, rssHasOwnScale }, unit, heapTop) {
   if (!footprint.length || !times.ms) {
-    const points = [...snapshots.keys()].filter((n) => snapshots[n].rss).map((n) => ({ time: times[unit][n], size: snapshots[n].rss }));
+    const points = [...snapshots.keys()]
+      .filter((n) => snapshots[n].rss)
+      .map((n) => ({ time: times[unit][n], size: snapshots[n].rss }));
     return { label: "RSS", points, hasOwnScale: rssHasOwnScale, at: (n) => snapshots[n].rss };
   }
   function timeAt(ms) {
@@ -19,7 +22,12 @@ function residentLine({ footprint, snapshots, times, rssHasOwnScale }, unit, hea
   }
   const points = footprint.map(({ ms, size }) => ({ time: timeAt(ms), size }));
   const hasOwnScale = highest(points.map((point) => point.size)) > OWN_SCALE_FACTOR * heapTop;
-  return { label: "footprint", points, hasOwnScale, at: (n) => footprint.findLast(({ ms }) => ms <= times.ms[n])?.size };
+  return {
+    label: "footprint",
+    points,
+    hasOwnScale,
+    at: (n) => footprint.findLast(({ ms }) => ms <= times.ms[n])?.size,
+  };
 }
 
 class Timeline {
@@ -51,7 +59,8 @@ class Timeline {
       const step = { ...steps, Home: -Infinity, End: Infinity, Escape: 0 }[event.key];
       if (step === undefined || event.altKey) return;
       event.preventDefault();
-      const number = this.pickable[Math.max(0, Math.min(this.pickable.indexOf(this.moving) + step, this.pickable.length - 1))];
+      const number =
+        this.pickable[Math.max(0, Math.min(this.pickable.indexOf(this.moving) + step, this.pickable.length - 1))];
       pick(event.shiftKey ? this.anchor : number, number, "keys");
     };
   }
@@ -90,7 +99,9 @@ class Timeline {
       shapes.push(shape("polygon", { points, fill: band.colour }, shape("title", {}, band.label)));
       floor = roof;
     }
-    const points = line.points.map(({ time, size }) => `${x(time)},${y(size, line.hasOwnScale ? 1.02 * lineTop : ceiling)}`);
+    const points = line.points.map(
+      ({ time, size }) => `${x(time)},${y(size, line.hasOwnScale ? 1.02 * lineTop : ceiling)}`,
+    );
     shapes.push(shape("polyline", { class: "resident", points: points.join(" ") }));
 
     const mark = (n, height, text, attributes = {}) => {
@@ -123,12 +134,19 @@ class Timeline {
     fill(this.cursor, { x1: this.xs[number], x2: this.xs[number] });
     fill(this.range, { x: this.xs[ends[0]], width: Math.max(this.xs[number] - this.xs[ends[0]], 0) });
     fill(this.svg, { "aria-valuemax": this.xs.length - 1, "aria-valuenow": number, "aria-valuetext": description });
-    const entry = (swatch, label, size) => element("li", {}, element("i", swatch), label, element("b", {}, formatBytes(size)));
-    const entries = this.bands.map((band) => entry({ style: `background:${band.colour}` }, band.label, band.sizes_bytes[number]));
+    const entry = (swatch, label, size) =>
+      element("li", {}, element("i", swatch), label, element("b", {}, formatBytes(size)));
+    const entries = this.bands.map((band) =>
+      entry({ style: `background:${band.colour}` }, band.label, band.sizes_bytes[number]),
+    );
     const { label, hasOwnScale, points, at } = this.line;
     if (points.length) {
       const text = hasOwnScale ? `${label}, on a scale of its own` : label;
-      entries.push(at(number) ? entry({ class: "resident" }, text, at(number)) : element("li", {}, element("i", { class: "resident" }), text));
+      entries.push(
+        at(number)
+          ? entry({ class: "resident" }, text, at(number))
+          : element("li", {}, element("i", { class: "resident" }), text),
+      );
     }
     byId("legend").replaceChildren(...entries);
   }

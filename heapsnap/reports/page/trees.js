@@ -47,7 +47,10 @@ function callerTree({ parents, frameOf }, amounts, others) {
       child.members.push(stack, parents[rest]);
     }
   }
-  const matchFinder = ({ passes }) => (members) => members.some((rest, at) => at % 2 && passes[rest]);
+  const matchFinder =
+    ({ passes }) =>
+    (members) =>
+      members.some((rest, at) => at % 2 && passes[rest]);
   const members = [];
   for (let stack = 0; stack < amounts.length; stack++) if (amounts[stack] > 0) members.push(stack, stack);
   return { members, expand, matchFinder };
