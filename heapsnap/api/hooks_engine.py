@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from heapsnap.api.calls import LateModule
 from heapsnap.api.named_snapshots import encode_label
 from heapsnap.api.own_session import new_file, shared
+from heapsnap.collect.footprint import own_process
 from heapsnap.collect.settings import Settings
 from heapsnap.errors import HeapsnapError
 from heapsnap_ext.api import embedded_core
@@ -138,6 +139,7 @@ class HooksEngine:
         return tally
 
     def _capture(self) -> _Capture:
+        own_process.note_unnamed_memory(self._file.fileno())
         with new_file() as copy:
             tally = embedded_core.tally(copy_file=copy.fileno())
             state = state_file.copy_state((copy if tally else self._file).fileno(), False)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from typing import Generic, TypeVar
+
+from heapsnap.model.footprint import value_at
 
 _Value = TypeVar("_Value")
 
@@ -26,9 +27,4 @@ class Readings(Generic[_Value]):
 
 class Series(Readings[int]):
     def at(self, clock_ns: int) -> int:
-        """On a straight line between the nearest readings."""
-        index = bisect_left(self.readings, (clock_ns,))
-        if index in (0, len(self.readings)):
-            return self.readings[index and -1][1]
-        (before_ns, before), (after_ns, after) = self.readings[index - 1 : index + 1]
-        return before + (after - before) * (clock_ns - before_ns) // (after_ns - before_ns)
+        return int(value_at(self.readings, clock_ns))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -48,17 +49,18 @@ class Footprint(NamedTuple):
     end: FootprintParts
     keeper: Keeper = Keeper.UNKNOWN
 
-    def bytes_at(self, elapsed_ns: int) -> int:
-        """On a straight line between the nearest readings."""
-        index = bisect_left(self.timeline, (elapsed_ns,))
-        if index in (0, len(self.timeline)):
-            return self.timeline[index and -1].total_bytes if self.timeline else 0
-        (before_ns, before), (after_ns, after) = self.timeline[index - 1 : index + 1]
-        return before + (after - before) * (elapsed_ns - before_ns) // (after_ns - before_ns)
-
 
 class MappedReading(NamedTuple):
     """One step in the history of a process's own mappings, shared memory and thread stacks."""
 
     elapsed_ns: int
     changes: Usage  # resident bytes by the stack that mapped them, less those of the reading before
+
+
+def value_at(readings: Sequence[tuple[int, float]], clock_ns: int) -> float:
+    """On a straight line between the nearest of these readings, each a clock and a value."""
+    index = bisect_left(readings, (clock_ns,))
+    if index in (0, len(readings)):
+        return readings[index and -1][1]
+    (before_ns, before), (after_ns, after) = readings[index - 1 : index + 1]
+    return before + (after - before) * (clock_ns - before_ns) / (after_ns - before_ns)

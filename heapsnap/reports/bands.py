@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from itertools import accumulate
 from typing import NamedTuple
 
 from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.growth import series
 from heapsnap.model import Process, Profile, Usage
+from heapsnap.model.footprint import value_at
+from heapsnap.reports.footprint import footprint_of
 from heapsnap.reports.rows import site_label
 from heapsnap_ext.analysis.attribution import largest
 
@@ -16,7 +19,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f
 REST_COLOUR = "#b4b9c0"
 TIME_NAMES = {"B": "bytes allocated and freed", "ms": "wall time", "i": "instructions"}
 _MIN_SHARE = 0.005
-_RSS_FACTOR = 2.5
+_RESIDENT_FACTOR = 2.5
 
 
 class Band(NamedTuple):
@@ -73,9 +76,22 @@ def bands_caveat(process: Process) -> list[str]:
     return ["Snapshots that have no tree are split as the nearest one that has."]
 
 
+def needs_own_scale(resident_bytes: int, process: Process) -> bool:
+    """A footprint or an RSS far above the heap would flatten the bands."""
+    return resident_bytes > _RESIDENT_FACTOR * process.peak.heap_bytes
+
+
 def rss_needs_own_scale(process: Process) -> bool:
-    """An RSS far above the heap would flatten the bands."""
-    return max(snapshot.rss_bytes for snapshot in process.snapshots) > _RSS_FACTOR * process.peak.heap_bytes
+    return needs_own_scale(max(snapshot.rss_bytes for snapshot in process.snapshots), process)
+
+
+def resident_line(profile: Profile, process: Process, times: list[float]) -> tuple[str, list[tuple[float, int]]]:
+    """Its name, and its points on the axis of the snapshots' times: the run's footprint, or else RSS."""
+    snapshots, footprint = process.snapshots, footprint_of(profile, process)
+    if not footprint:
+        return "RSS", [(time, each.rss_bytes) for time, each in zip(times, snapshots, strict=True) if each.rss_bytes]
+    axis = [*zip(accumulate((snapshot.elapsed_ns or 0 for snapshot in snapshots), max), times, strict=True)]
+    return "footprint", [(value_at(axis, elapsed_ns), size_bytes) for elapsed_ns, size_bytes in footprint.timeline]
 
 
 def times_by_unit(profile: Profile, process: Process) -> dict[str, list[float]]:

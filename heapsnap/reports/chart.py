@@ -17,7 +17,15 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from heapsnap.analysis.blame import Blame
 from heapsnap.errors import HeapsnapError
 from heapsnap.model import Process, Profile
-from heapsnap.reports.bands import TIME_NAMES, Band, bands_caveat, heap_bands, rss_needs_own_scale, times_by_unit
+from heapsnap.reports.bands import (
+    TIME_NAMES,
+    Band,
+    bands_caveat,
+    heap_bands,
+    needs_own_scale,
+    resident_line,
+    times_by_unit,
+)
 from heapsnap.reports.caveats import caveats
 from heapsnap.reports.processes import headline
 from heapsnap.reports.style import Style
@@ -77,23 +85,23 @@ def _draw(
     profile: Profile, process: Process, bands: list[Band], time_unit: str, times: list[float], focus: Sequence[str]
 ) -> Figure:
     figure = Figure(figsize=(10, 6.2), layout="constrained")
-    rss = [(time, each.rss_bytes) for time, each in zip(times, process.snapshots, strict=True) if each.rss_bytes]
-    if rss and rss_needs_own_scale(process):
-        axes, rss_axes = figure.subplots(2, sharex=True, height_ratios=(4, 1))
-        _scale_bytes(rss_axes, "RSS", max(size_bytes for _, size_bytes in rss), ticks=2)
+    resident_name, resident = resident_line(profile, process, times)
+    if resident and needs_own_scale(max(size_bytes for _, size_bytes in resident), process):
+        axes, resident_axes = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+        _scale_bytes(resident_axes, resident_name, max(size_bytes for _, size_bytes in resident), ticks=2)
     else:
-        axes = rss_axes = figure.subplots()
+        axes = resident_axes = figure.subplots()
     highest = [process.peak.heap_bytes, *(snapshot.heap_bytes for snapshot in process.snapshots)]
     if focus:
         highest = [*map(sum, zip(*(band.sizes_bytes for band in bands), strict=True))]
-    if rss_axes is axes and not focus:
-        highest += [size_bytes for _, size_bytes in rss]
+    if resident_axes is axes and not focus:
+        highest += [size_bytes for _, size_bytes in resident]
     _scale_bytes(axes, "live pages" if profile.pages_as_heap else "live heap", max(highest, default=0), ticks=6)
 
     start, span = times[0], times[-1] - times[0] or 1
-    rss_axes.set_xlim(start, start + 1.005 * span)
-    rss_axes.set_xlabel(TIME_NAMES[time_unit])
-    _round_ticks(rss_axes.xaxis, start, start + span, _UNITS[time_unit], 8)
+    resident_axes.set_xlim(start, start + 1.005 * span)
+    resident_axes.set_xlabel(TIME_NAMES[time_unit])
+    _round_ticks(resident_axes.xaxis, start, start + span, _UNITS[time_unit], 8)
 
     peak_number = process.snapshots.index(process.peak)
     legend: list[tuple[Any, str]] = []
@@ -106,14 +114,15 @@ def _draw(
             for layer, band in zip(layers, bands, strict=True)
         ]
         peak_bytes = sum(band.sizes_bytes[peak_number] for band in bands) if focus else process.peak.heap_bytes
-        _mark_peak(axes, process, times[peak_number], peak_bytes, on_left=times[peak_number] > start + span / 2)
+        on_left = times[peak_number] > start + span / 2
+        _mark_peak(axes, process, times[peak_number], peak_bytes, max(highest, default=0), on_left=on_left)
     else:
         text = "Nothing in focus was live." if process.peak.heap_bytes else "No heap memory was recorded."
         axes.set_axis_off()
         axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color=_FAINT)
-    if rss and not (focus and rss_axes is axes):
-        (line,) = rss_axes.plot(*zip(*rss, strict=True), color=_INK, linestyle="--", linewidth=1.2)
-        legend += [(line, "RSS")] if rss_axes is axes else []
+    if resident and not (focus and resident_axes is axes):
+        (line,) = resident_axes.plot(*zip(*resident, strict=True), color=_INK, linestyle="--", linewidth=1.2)
+        legend += [(line, resident_name)] if resident_axes is axes else []
     _mark_named_snapshots(axes, process, times, span)
 
     title = headline(profile, process, Style(width=90))
@@ -149,11 +158,13 @@ def _round_ticks(axis: Axis, low: float, high: float, units: Sequence[tuple[floa
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value / factor:g} {name}" if value else "0"))
 
 
-def _mark_peak(axes: Axes, process: Process, time: float, size_bytes: int, *, on_left: bool) -> None:
+def _mark_peak(axes: Axes, process: Process, time: float, size_bytes: int, top_bytes: int, *, on_left: bool) -> None:
+    """The label stands above all that is drawn, so that no line crosses it."""
+    axes.vlines(time, size_bytes, top_bytes, colors=_FAINT, linewidth=0.6)
     axes.plot([time], [size_bytes], "o", color=_INK, markersize=6, markeredgecolor="white", clip_on=False, zorder=5)
     axes.annotate(
         f"peak {format_bytes(size_bytes)}{' (sampled)' if process.peak_is_sampled else ''}",
-        (time, size_bytes),
+        (time, top_bytes),
         (-6 if on_left else 6, 7),
         textcoords="offset points",
         ha="right" if on_left else "left",

@@ -24,7 +24,7 @@ _CAUSES = {
     "file_bytes": "is code, static data and mapped files",
     "other_bytes": "could not be told apart",
 }
-_KEEPERS = {Keeper.MALLOC: "malloc", Keeper.THREAD_ARENAS: "malloc's arenas for threads"}
+_KEEPERS = {Keeper.MALLOC: "malloc's heap", Keeper.THREAD_ARENAS: "malloc's arenas for threads"}
 
 
 def footprint_of(profile: Profile, process: Process) -> Footprint | None:
@@ -96,9 +96,9 @@ def _cause_lines(profile: Profile, footprint: Footprint, cause: Cause, blame: Bl
     total_bytes = max(cause.lines.total_bytes, cause.size_bytes)
     rows = [row for row in blame.rows(cause.lines, _CAUSE_ROWS) if row.size_bytes >= _ROW_SHARE * total_bytes]
     entries = [(("", format_bytes(row.size_bytes * cause.size_bytes // total_bytes)), row.site) for row in rows]
-    text = _CAUSES.get(cause.part) or f"is free, but kept by {_KEEPERS.get(footprint.keeper, 'the allocator')}"
+    text = _CAUSES.get(cause.part) or f"is free, but stays in {_KEEPERS.get(footprint.keeper, 'the allocator')}"
     if rows and cause.part == "allocator_free_bytes":
-        text += " for the sake of these live blocks"
+        text += ", pinned there by"
     remedy = wrap(_remedy(profile, footprint, cause), style.width - 4)
     return [
         fit(f"  {format_bytes(cause.size_bytes)} {text}", style.width),

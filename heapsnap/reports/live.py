@@ -1,4 +1,4 @@
-"""One screen on a running job: the heap and RSS over time, the top and the growing lines, and the processes."""
+"""One screen on a running job: the heap and footprint over time, the top and the growing lines, and the processes."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 from heapsnap.analysis import findings
 from heapsnap.analysis.blame import GROUPINGS, Blame, GroupBy
+from heapsnap.analysis.footprint import growing_mappings
 from heapsnap.analysis.growth import Trend
 from heapsnap.analysis.ranking import rank_sites
-from heapsnap.model import EndingKind, Process, Profile, Snapshot
+from heapsnap.model import EndingKind, Process, Profile
+from heapsnap.model.footprint import value_at
 from heapsnap.reports.caveats import caveats
 from heapsnap.reports.processes import headline, process_count, process_table
 from heapsnap.reports.rows import growth_lines
@@ -45,12 +47,12 @@ class Dashboard:
 
     def __post_init__(self) -> None:
         # The profile's own snapshots follow byte time, so the dashboard adds a sample of its own at each update.
-        self._samples = [_sample(snapshot) for snapshot in self.profile.combined.snapshots]
+        self._samples = _samples(self.profile)
 
     def update(self, profile: Profile) -> None:
         self.profile = profile
         latest_ns = self._samples[-1][0]
-        self._samples += [sample for sample in map(_sample, profile.combined.snapshots) if sample[0] > latest_ns]
+        self._samples += [sample for sample in _samples(profile) if sample[0] > latest_ns]
         if len(self._samples) > _MAX_SAMPLES:
             *older, newest = self._samples
             self._samples = [*(max(pair, key=lambda s: s[1]) for pair in zip(older[::2], older[1::2], strict=False))]
@@ -86,9 +88,16 @@ class Dashboard:
         table = [style.strong(fit(SORTS[self.by], style.width)), *ranking_lines(profile, blame, ranking, style)]
         return [*top, *(table + [""] * room)[:room], *bottom][-height:]
 
+    @property
+    def _resident_name(self) -> str:
+        return "footprint" if self.profile.footprint else "RSS"
+
     def _totals(self, now: Profile) -> str:
         run, end = self.profile.combined, now.combined.end
-        text = f"Heap {format_bytes(end.heap_bytes)}; RSS {format_bytes(end.rss_bytes)}; "
+        footprint = self.profile.footprint
+        resident_bytes = footprint.end.total_bytes if footprint else end.rss_bytes
+        text = f"Heap {format_bytes(end.heap_bytes)}; {self._resident_name} {format_bytes(resident_bytes)}; "
+        text += f"{format_bytes(end.unseen_bytes)} mapped; " * bool(end.unseen_bytes)
         text += f"peak heap {format_bytes(run.peak.heap_bytes)}{' (sampled)' * run.peak_is_sampled}"
         return f"{text}; {plural(run.allocated.total_count, 'allocation')}"
 
@@ -96,28 +105,28 @@ class Dashboard:
         times, heaps, resident = zip(*self._samples, strict=True)
         count = style.width - _AXIS_WIDTH - 1
         places = [time / max(times[-1], 1) for time in times]
-        heap_bars, rss_marks = resample(heaps, places, count), resample(resident, places, count)
-        high = max(-(-max(heap_bars) * rows // (rows - 1)), *rss_marks, 1)  # leaves a row for RSS above the heap
+        heap_bars, marks = resample(heaps, places, count), resample(resident, places, count)
+        high = max(-(-max(heap_bars) * rows // (rows - 1)), *marks, 1)  # leaves a row for the dots above the heap
         lines = []
         for row in reversed(range(rows)):
             cells = ""
-            for heap_bytes, rss_bytes in zip(heap_bars, rss_marks, strict=True):
+            for heap_bytes, mark_bytes in zip(heap_bars, marks, strict=True):
                 eighths = min(-(-heap_bytes * rows * 8 // high) - row * 8, 8)
                 above_heap = -(-heap_bytes * rows // high)
-                if rss_bytes >= heap_bytes and rss_bytes and row == max((rss_bytes * rows - 1) // high, above_heap):
+                if mark_bytes >= heap_bytes and mark_bytes and row == max((mark_bytes * rows - 1) // high, above_heap):
                     cells += "·"
                 else:
                     cells += BARS[eighths - 1] if eighths > 0 else " "
             label = format_bytes(high) if row == rows - 1 else "" if row else "0"
             lines.append(style.faint(f"{label:>{_AXIS_WIDTH - 1}} │") + style.place(cells.rstrip()))
-        legend, end = f"{'':{_AXIS_WIDTH + 1}}█ heap  · RSS", format_duration(times[-1])
+        legend, end = f"{'':{_AXIS_WIDTH + 1}}█ heap  · {self._resident_name}", format_duration(times[-1])
         return [*lines, style.faint(fit(legend + end.rjust(style.width - len(legend)), style.width))]
 
     def _growing(self, blame: Blame, running: Sequence[Process], style: Style) -> list[str]:
         found = [] if self.by == "growth" else findings.leaks(blame, running or self.profile.processes)
-        lines = growth_lines(
-            blame, [leak for leak in found if leak.trend == Trend.GROWING][:_LIST_ROWS], self.profile, style
-        )
+        found = [leak for leak in found if leak.trend == Trend.GROWING] + growing_mappings(blame, running)
+        found.sort(key=lambda growth: growth.rank, reverse=True)
+        lines = growth_lines(blame, found[:_LIST_ROWS], self.profile, style)
         return [style.strong("Growing"), *lines] if lines else []
 
     def _processes(self, running: Sequence[Process], style: Style) -> list[str]:
@@ -136,5 +145,9 @@ def _as_of_now(profile: Profile, running: Sequence[Process]) -> Profile:
     return replace(profile, processes=tuple(running))
 
 
-def _sample(snapshot: Snapshot) -> tuple[int, int, int]:
-    return snapshot.elapsed_ns or 0, snapshot.heap_bytes, snapshot.rss_bytes
+def _samples(profile: Profile) -> list[tuple[int, int, int]]:
+    """The clock, the heap and the footprint at each snapshot."""
+    samples = [(each.elapsed_ns or 0, each.heap_bytes, each.rss_bytes) for each in profile.combined.snapshots]
+    if not (footprint := profile.footprint):
+        return samples
+    return [(clock_ns, heap, int(value_at(footprint.timeline, clock_ns))) for clock_ns, heap, _ in samples]

@@ -57,6 +57,7 @@ class Memory(NamedTuple):
     end: Resident  # zeros unless the process has noted its end
     end_profiler_bytes: int
     has_ended: bool
+    starts_late: bool  # it had blocks before the session: it is a fork, or heapsnap was attached to it
 
 def read_memory(file: int) -> Memory: ...
 def memory_of(state: StateCopy) -> Memory: ...

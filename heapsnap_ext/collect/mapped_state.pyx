@@ -25,7 +25,7 @@ Memory = namedtuple(
     "Memory",
     "shadow_leaves hashed_blocks malloc_granule_bits is_glibc first_break glibc_break start_anonymous_bytes "
     "heap_bytes live_bytes peak_live_bytes peak_ns unseen_bytes unnamed_bytes peak_unseen_bytes "
-    "peak_with_unseen_bytes shared_object_bytes end end_profiler_bytes has_ended",
+    "peak_with_unseen_bytes shared_object_bytes end end_profiler_bytes has_ended starts_late",
 )
 
 
@@ -48,6 +48,7 @@ cdef describe(const hs.hs_header *header):
         amount(memory.peak_with_unseen_bytes), amount(memory.shared_object_bytes),
         Resident(*map(amount, (end.anonymous_bytes, end.file_bytes, end.shared_bytes, end.peak_bytes))),
         amount(memory.end_profiler_bytes), memory.has_ended,
+        bool(header.flags & hs.HS_FORKED or header.attached_rss_bytes),
     )
 
 

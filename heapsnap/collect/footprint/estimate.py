@@ -7,7 +7,7 @@ from typing import NamedTuple
 from heapsnap.model.footprint import FootprintParts
 
 NOTHING = FootprintParts(*[0] * len(FootprintParts._fields))
-_FIXED_TABLES_BYTES, _MOST_TABLES_PER_BYTE = 1 << 20, 0.2
+_FIXED_TABLES_BYTES, _MOST_TABLES_PER_BYTE = 256 << 10, 0.2
 
 
 class Counts(NamedTuple):
@@ -27,6 +27,12 @@ class Baseline(NamedTuple):
     counts: Counts = Counts()
 
 
+def first_baseline(start_anonymous_bytes: int, *, is_forked: bool, counts_blocks: bool) -> Baseline:
+    """Until a survey. What a forked child starts with is its parent's."""
+    parts = NOTHING if counts_blocks else NOTHING._replace(heap_bytes=None, allocator_free_bytes=None)
+    return Baseline(parts, Counts(anonymous_bytes=start_anonymous_bytes * is_forked))
+
+
 def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintParts:
     """Where a process is not alone, its new pages of files and shared memory may be pages that others have too."""
     parts, then = baseline
@@ -37,9 +43,10 @@ def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintPar
     if now.profiler_bytes is not None:
         tables_gained_bytes = max(now.profiler_bytes - profiler, 0)
     else:  # the tables grow with the heap, and never shrink
-        tables_per_byte = max(profiler - _FIXED_TABLES_BYTES, 0) / max(then.anonymous_bytes - then.mapped_bytes, 1)
-        heap_gained_bytes = gained_bytes - max(mapped_gained_bytes, 0)
-        tables_gained_bytes = int(max(heap_gained_bytes, 0) * min(tables_per_byte, _MOST_TABLES_PER_BYTE))
+        heap_gained_bytes = max(gained_bytes - max(mapped_gained_bytes, 0), 0)
+        tables_gained_bytes = int(heap_gained_bytes * _tables_per_byte(baseline)) + _FIXED_TABLES_BYTES * (not profiler)
+        if (unexplained_bytes := heap_gained_bytes - (now.live_bytes - then.live_bytes)) >= 0 or not profiler:
+            tables_gained_bytes = max(min(tables_gained_bytes, unexplained_bytes), 0)
     tables_gained_bytes = min(tables_gained_bytes, now.anonymous_bytes)
     left_bytes = max(heap + free + mapped + stack + copied + other + gained_bytes - tables_gained_bytes, 0)
     freed_bytes = max(then.live_bytes - now.live_bytes, now.peak_live_bytes - max(now.live_bytes, then.peak_live_bytes))
@@ -65,3 +72,12 @@ def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintPar
         profiler_bytes=None if parts.profiler_bytes is None else profiler + tables_gained_bytes,
         **sizes,
     )
+
+
+def _tables_per_byte(baseline: Baseline) -> float:
+    """As at the survey. Without one, as much as they can be."""
+    parts, counts = baseline
+    if not parts.profiler_bytes:
+        return _MOST_TABLES_PER_BYTE
+    heap_bytes = max(counts.anonymous_bytes - counts.mapped_bytes, 1)
+    return min(max(parts.profiler_bytes - _FIXED_TABLES_BYTES, 0) / heap_bytes, _MOST_TABLES_PER_BYTE)

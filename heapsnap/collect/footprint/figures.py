@@ -41,15 +41,18 @@ def with_own_mappings(process: Process, state: StateCopy, known_nodes: array[int
         )
         for site in unseen
     )
-    peak_bytes = memory.peak_unseen_bytes if memory.peak_unseen_bytes >= LEAST_UNSEEN_BYTES else 0
+    lines = _usage(((site.stack, site.at_unseen_peak_bytes, 1) for site in unseen), nodes)
+    if memory.unnamed_bytes and memory.unseen_bytes + memory.unnamed_bytes > lines.total_bytes:
+        lines = _usage(((site.stack, site.resident_bytes, 1) for site in unseen), nodes)
+        lines += Usage.from_rows([(0, memory.unnamed_bytes, 0)])
     measures = {
-        "unseen": _usage(((site.stack, site.at_unseen_peak_bytes, 1) for site in unseen if peak_bytes), nodes),
+        "unseen": lines if lines.total_bytes >= LEAST_UNSEEN_BYTES else Usage(),
         "shared": _usage(((s.stack, s.peak_resident_bytes, 1) for s in sites if s.kind in SHARED_KINDS), nodes),
     }
     return replace(
         process,
         mapped=mapped,
-        peak_unseen_bytes=peak_bytes,
+        peak_unseen_bytes=measures["unseen"].total_bytes,
         highest_with_unseen_bytes=memory.peak_with_unseen_bytes,
         measures={**process.measures, **measures},
     )
@@ -63,12 +66,12 @@ def with_journal(
     nodes, measures = _site_nodes(sites, known_nodes, builder.table), dict(process.measures)
     for key, rows in journal.measures.items():  # read from a running process, so they may name any stack
         measures[key] = _usage((row for row in rows if row[0] < len(known_nodes)), known_nodes)
-    if journal.peak_unseen_bytes > max(process.peak_unseen_bytes, LEAST_UNSEEN_BYTES - 1):
+    if journal.peak_unseen_bytes >= max(0.99 * process.peak_unseen_bytes, LEAST_UNSEEN_BYTES):
         sizes = zip(sites, journal.site_bytes_at_unseen_peak, strict=False)
         measures["unseen"] = _usage(((site.stack, size_bytes, 1) for site, size_bytes in sizes), nodes)
         if unnamed_bytes := journal.unnamed_bytes_at_unseen_peak:
             measures["unseen"] += Usage.from_rows([(builder.add([UNNAMED_FRAME]), unnamed_bytes, 0)])
-        process = replace(process, peak_unseen_bytes=journal.peak_unseen_bytes)
+        process = replace(process, peak_unseen_bytes=max(journal.peak_unseen_bytes, process.peak_unseen_bytes))
     mapped = [
         MappedSite(
             nodes[site.stack],

@@ -114,4 +114,5 @@ def _readings(entry: dict[str, Any]) -> Readings[Any]:
 def _process_journal(entry: dict[str, Any]) -> ProcessJournal:
     baseline = entry["baseline"]
     baseline = baseline and Baseline(FootprintParts._make(baseline[0]), Counts._make(baseline[1]))
-    return ProcessJournal(**entry | {"baseline": baseline, "history": _readings(entry["history"])})
+    entry.update(baseline=baseline, history=_readings(entry["history"]))
+    return ProcessJournal(**entry)

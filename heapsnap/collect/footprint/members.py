@@ -102,7 +102,7 @@ class Members:
         oldest_pid = 0 if self._last_pid or int(last_pid or 0) < self._run.root_pid else self._run.root_pid
         self._last_pid, known = last_pid, self._parents
         self._parents = {
-            pid: known[pid] if pid in known else 0 if pid < oldest_pid else int((_stat_fields(pid) or [0, 0])[1])
+            pid: known[pid] if pid in known else 0 if pid < oldest_pid else int((_stat_fields(pid) or [b"", b"0"])[1])
             for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))
         }
 

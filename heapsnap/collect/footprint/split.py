@@ -13,7 +13,6 @@ from heapsnap_ext.collect import mapped_state
 Rows = list[tuple[int, int, int]]  # a stack in the core's numbering, bytes and a count
 
 _MIB = 1 << 20
-_STARTS_LATE_FROM_BYTES = 4 * _MIB  # a process that had this much as its session began has blocks that were not seen
 # How much of the heap is read for its lines. Beyond that it is sampled.
 _MOST_SCANNED_BYTES, _MOST_COPY_WINDOWS = 64 * _MIB, 24
 
@@ -35,7 +34,7 @@ class Share:
         """In a process that began with blocks of unknown lines, only where it has mapped anew."""
         survey = self.survey
         assert survey.blocks and survey.recording
-        memory, has_all_blocks = survey.recording.memory, not starts_late(survey)
+        memory, has_all_blocks = survey.recording.memory, not survey.recording.memory.starts_late
         break_end = survey.space.word_at(memory.glibc_break)
         spans: defaultdict[Keeper, list[tuple[int, int]]] = defaultdict(list)
         for piece, amount in sorted(survey.pieces, key=lambda each: each[0].start):
@@ -56,16 +55,11 @@ class Share:
         return [(stack, int(size_bytes * factor), blocks) for stack, size_bytes, blocks in rows]
 
 
-def starts_late(survey: Survey) -> bool:
-    """After a fork, or when heapsnap joined a running process."""
-    return not survey.recording or survey.recording.memory.start_anonymous_bytes >= _STARTS_LATE_FROM_BYTES
-
-
 def split(surveys: Sequence[Survey]) -> list[Share]:
     """Parents come before their children."""
     shares = {survey: Share(survey) for survey in surveys}
     for share in reversed(shares.values()):
-        _split_private(share, share.survey.parent and shares.get(share.survey.parent))
+        _split_private(share, shares.get(share.survey.parent) if share.survey.parent else None)
     _split_shared(list(shares.values()))
     return list(shares.values())
 
@@ -76,10 +70,10 @@ def _split_private(share: Share, parent: Share | None) -> None:
     unnamed, allocators = amounts[Use.UNNAMED], amounts[Use.ALLOCATOR]
     copied, unseen_copied_bytes = _copied_bytes(share, parent) if parent else (Counter[Use](), 0)
     live_bytes = memory.live_bytes - (survey.blocks.untouched_bytes() if survey.blocks else 0) if memory else 0
-    if memory and starts_late(survey) and not parent:  # all that was there is taken to be live
+    if memory and memory.starts_late and not parent:  # all that was there is taken to be live
         live_bytes += memory.start_anonymous_bytes * allocators.share_bytes // (allocators.resident_bytes or 1)
 
-    unseen_bytes = unnamed_unseen_bytes(survey)
+    unseen_bytes = survey.unnamed_unseen_bytes()
     unseen_share_bytes = min(unseen_bytes, unnamed.share_bytes)
     pool_bytes = allocators.share_bytes + share._childrens_heap_bytes
     other_bytes = unnamed.share_bytes - unseen_share_bytes
@@ -129,23 +123,6 @@ def _copied_bytes(child: Share, parent: Share) -> tuple[Counter[Use], int]:
         if piece.use is Use.MAPPED:
             touched_bytes += amount.exclusive_bytes - by_child_bytes
     return copied, touched_bytes
-
-
-def unnamed_unseen_bytes(survey: Survey) -> int:
-    """Of the anonymous memory that was mapped where no hook saw it, what cannot be a recorded allocator's."""
-    if not survey.recording or not survey.blocks:
-        return 0
-    memory, amounts = survey.recording.memory, survey.amounts
-    unnamed_bytes = amounts[Use.UNNAMED].resident_bytes
-    if starts_late(survey) or not memory.is_glibc:
-        # The allocators may have arenas among it: from before the session, or by raw system calls of their own.
-        allocator_bytes = amounts[Use.ALLOCATOR].resident_bytes
-        own_bytes = sum(
-            amount.resident_bytes for piece, amount in survey.pieces if piece.is_own and piece.use is Use.ALLOCATOR
-        )
-        old_bytes = memory.start_anonymous_bytes + max(memory.peak_live_bytes - own_bytes, 0)
-        unnamed_bytes -= max(old_bytes - (allocator_bytes - own_bytes), 0)
-    return unnamed_bytes if unnamed_bytes >= mapped_state.LEAST_UNSEEN_BYTES else 0
 
 
 def _split_shared(shares: list[Share]) -> None:

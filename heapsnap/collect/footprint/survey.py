@@ -101,6 +101,22 @@ class Survey:
         self.anonymous_bytes = sum(map(attrgetter("anonymous_bytes"), regions))
         self._take_in(regions)
 
+    def unnamed_unseen_bytes(self) -> int:
+        """Of the anonymous memory that was mapped where no hook saw it, what cannot be a recorded allocator's."""
+        if not self.recording or not self.blocks:
+            return 0
+        memory, amounts = self.recording.memory, self.amounts
+        unnamed_bytes = amounts[Use.UNNAMED].resident_bytes
+        if memory.starts_late or not memory.is_glibc:
+            # The allocators may have arenas among it: from before the session, or by raw system calls of their own.
+            allocator_bytes = amounts[Use.ALLOCATOR].resident_bytes
+            own_bytes = sum(
+                amount.resident_bytes for piece, amount in self.pieces if piece.is_own and piece.use is Use.ALLOCATOR
+            )
+            old_bytes = memory.start_anonymous_bytes + max(memory.peak_live_bytes - own_bytes, 0)
+            unnamed_bytes -= max(old_bytes - (allocator_bytes - own_bytes), 0)
+        return unnamed_bytes if unnamed_bytes >= mapped_state.LEAST_UNSEEN_BYTES else 0
+
     def _claim_spans(self) -> None:
         """Each layer is in order, and has a say only where those before it have none."""
         mapped: list[Piece] = []

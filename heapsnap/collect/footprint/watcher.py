@@ -12,10 +12,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc
-from heapsnap.collect.footprint.estimate import NOTHING, Baseline, Counts, estimate
+from heapsnap.collect.footprint.estimate import NOTHING, Baseline, estimate, first_baseline
 from heapsnap.collect.footprint.figures import SHARED_KINDS, UNSEEN_KINDS, with_journal
 from heapsnap.collect.footprint.journal import Journal, ProcessJournal
-from heapsnap.collect.footprint.members import Member, Members, counts_of
+from heapsnap.collect.footprint.lives import Life, life_of, peaks_of
+from heapsnap.collect.footprint.members import Member, Members
 from heapsnap.collect.footprint.schedule import Schedule
 from heapsnap.collect.footprint.split import Rows, Share, split, sum_of_parts
 from heapsnap.collect.footprint.survey import Recording, Survey, Use
@@ -32,6 +33,7 @@ _JOURNAL_FILE = "footprint"
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _SAVING_INTERVAL_NS = 500_000_000
 _LEAST_LINED_BYTES = 1 << 20  # less free or copied memory is not worth reading the block map for
+_LEAST_LIFE_BYTES, _MOST_SMALL_LIVES = 16 << 20, 20_000  # a run may start processes without end
 _UNKNOWN = NOTHING._replace(
     heap_bytes=None, allocator_free_bytes=None, stack_bytes=None, copied_bytes=None, profiler_bytes=None
 )
@@ -52,6 +54,7 @@ class Watcher:
         self._latest: dict[str, Member] = {}
         self._surveyed_faults: dict[str, int] = {}
         self._left_behind_bytes = 0  # the share that processes had of common pages, if they have ended since the survey
+        self._lives: dict[str, Life] = {}
         self._saved_ns = 0
         for name, journal in self._journal.processes.items():
             self._baselines |= {name: journal.baseline} if journal.baseline else {}
@@ -61,7 +64,8 @@ class Watcher:
             with self._lock:
                 with self._schedule.timing_counts():
                     members = self._read_counts()
-                if self._schedule.wants_survey(self._elapsed_ns(), members, self._uncounted_bytes(members)):
+                unexplained = self._uncounted_bytes(members), self._journal.end.other_bytes or 0
+                if self._schedule.wants_survey(self._elapsed_ns(), members, *unexplained):
                     self._survey(members, with_pinned=self._schedule.is_calm)
                 elif self._elapsed_ns() > self._saved_ns + _SAVING_INTERVAL_NS:
                     with self._schedule.timing_counts():
@@ -73,7 +77,7 @@ class Watcher:
         """The process waits meanwhile."""
         with self._lock:
             is_root = name.startswith(f"{self._run.root_pid}-")
-            if self._schedule.can_afford_ending(self._elapsed_ns(), is_root=is_root):
+            if self._schedule.can_afford_ending(self._elapsed_ns(), len(self._folder.state_names()), is_root=is_root):
                 self._survey(self._read_counts(), with_pinned=False, ending=name)
 
     def survey_for_reader(self) -> None:
@@ -95,6 +99,8 @@ class Watcher:
 
     def footprint(self) -> Footprint | None:
         with self._lock:
+            for elapsed_ns, parts in peaks_of([*self._lives.values()], self._schedule.longest_rest_ns):
+                self._journal.consider_peak(elapsed_ns, parts)
             return self._journal.footprint()
 
     def _elapsed_ns(self) -> int:
@@ -108,10 +114,6 @@ class Watcher:
     def _journal_of(self, name: str) -> ProcessJournal:
         return self._journal.processes.setdefault(name, ProcessJournal())
 
-    def _first_baseline(self, start_bytes: int, *, is_forked: bool, counts_blocks: bool) -> Baseline:
-        parts = NOTHING if counts_blocks else NOTHING._replace(heap_bytes=None, allocator_free_bytes=None)
-        return Baseline(parts, Counts(anonymous_bytes=start_bytes * is_forked))
-
     def _read_counts(self) -> list[Member]:
         elapsed_ns, members = self._elapsed_ns(), self._members.read()
         before, self._running = self._running, {}
@@ -122,7 +124,7 @@ class Watcher:
                 continue
             if name not in self._baselines:
                 start_bytes = member.memory.start_anonymous_bytes if member.memory else member.counts.anonymous_bytes
-                self._baselines[name] = self._first_baseline(
+                self._baselines[name] = first_baseline(
                     start_bytes, is_forked=member.is_forked, counts_blocks=member.counts_blocks or not member.memory
                 )
             self._running[name] = estimate(self._baselines[name], member.counts, is_alone=len(members) == 1)
@@ -138,7 +140,9 @@ class Watcher:
         return members
 
     def _total(self) -> FootprintParts:
-        return sum_of_parts([*self._running.values(), NOTHING._replace(other_bytes=self._left_behind_bytes)])
+        total = sum_of_parts([*self._running.values(), NOTHING._replace(other_bytes=self._left_behind_bytes)])
+        most_shared_bytes = max((self._latest[name].counts.shared_bytes for name in self._running), default=0)
+        return total._replace(shared_bytes=max(total.shared_bytes or 0, most_shared_bytes))
 
     def _uncounted_bytes(self, members: list[Member]) -> int:
         """At most what may have changed since the last survey without showing in the estimate."""
@@ -176,7 +180,7 @@ class Watcher:
             for member, share in zip(surveys, split(list(surveys.values())), strict=True):
                 self._take_in_share(member, share, elapsed_ns)
                 if member.counts_blocks and share.survey.blocks and not self._run.settings.sample_bytes:
-                    self._take_in_lines(member.name, share, with_pinned=with_pinned or member.name == ending)
+                    self._take_in_lines(member, share, with_pinned=with_pinned or member.name == ending)
                 if member.name == ending:
                     self._journal_of(ending).was_surveyed_at_end = True
             self._left_behind_bytes = 0
@@ -258,51 +262,37 @@ class Watcher:
         _keep_higher(journal, "thread_stacks", stacks)
         _keep_higher(journal, "shared", [(sites[site].stack, size, 1) for site, size in share.shared_by_site.items()])
 
-    def _take_in_lines(self, name: str, share: Share, *, with_pinned: bool) -> None:
-        journal = self._journal_of(name)
-        if (share.parts.allocator_free_bytes or 0) < _LEAST_LINED_BYTES:
-            journal.measures["pinned"] = []
-        elif with_pinned:
-            by_keeper = share.pinned_rows()
-            journal.measures["pinned"] = [row for rows in by_keeper.values() for row in rows]
-            for keeper, rows in by_keeper.items():
+    def _take_in_lines(self, member: Member, share: Share, *, with_pinned: bool) -> None:
+        journal = self._journal_of(member.name)
+        has_free = (share.parts.allocator_free_bytes or 0) >= _LEAST_LINED_BYTES
+        pinned = {} if not has_free else share.pinned_rows() if with_pinned else None
+        least_copied_bytes = max(1.05 * _total_of(journal.measures.get("copied", [])), _LEAST_LINED_BYTES)
+        copied = share.copied_rows() if share.childrens_copied_bytes > least_copied_bytes else []
+        if (pinned or copied) and not self._members.recount(member):
+            return  # it ended meanwhile, and its memory then read as zeros
+        if copied:
+            journal.measures["copied"] = copied
+        if pinned is not None:
+            journal.measures["pinned"] = [row for rows in pinned.values() for row in rows]
+            for keeper, rows in pinned.items():
                 if _total_of(rows) > self._journal.kept_bytes:
                     self._journal.keeper, self._journal.kept_bytes = keeper, _total_of(rows)
-        if share.childrens_copied_bytes > max(1.05 * _total_of(journal.measures.get("copied", [])), _LEAST_LINED_BYTES):
-            journal.measures["copied"] = share.copied_rows()
 
     def _is_alive(self, name: str) -> bool:
         return not self._latest[name].has_ended and self._members.recount(self._latest[name])
 
     def _take_in_ending(self, name: str, process: Process, state: StateCopy) -> None:
-        """Its end, and its peak: either may have come between two readings of the counts."""
-        header, memory = state_file.header_of(state), mapped_state.memory_of(state)
-        if not any(memory.end):
+        journal = self._journal.processes.get(name) or ProcessJournal()
+        others = [other for other in self._running if other != name]
+        life = life_of(state, journal.baseline, self._run, process.end.elapsed_ns or 0, is_alone=not others)
+        if not life:
             return
-        sites, journal = mapped_state.sites_of(state), self._journal.processes.get(name) or ProcessJournal()
-        baseline = journal.baseline or self._first_baseline(
-            memory.start_anonymous_bytes,
-            is_forked=bool(header["flags"] & state_file.FORKED),
-            counts_blocks=self._run.settings.heap,
-        )
-        is_root = header["pid"] == self._run.root_pid
-        end = counts_of(memory.end, memory, sites)._replace(profiler_bytes=memory.end_profiler_bytes)
-        end_ns = process.end.elapsed_ns or 0
-        if is_root and not journal.was_surveyed_at_end and end_ns >= self._journal.end_ns:
-            others = [parts for other, parts in self._running.items() if other != name and self._is_alive(other)]
-            self._journal.add(end_ns, sum_of_parts([estimate(baseline, end, is_alone=not others), *others]))
-        gone_bytes = max(memory.end.peak_bytes - sum(memory.end[:3]), 0)
-        shared_bytes = min(sum(site.peak_resident_bytes for site in sites if site.kind in SHARED_KINDS), gone_bytes)
-        peak = end._replace(
-            anonymous_bytes=end.anonymous_bytes + gone_bytes - shared_bytes,
-            shared_bytes=end.shared_bytes + shared_bytes,
-            live_bytes=memory.peak_live_bytes if gone_bytes > end.anonymous_bytes // 50 else end.live_bytes,
-            mapped_bytes=sum(site.at_unseen_peak_bytes for site in sites if site.kind == mapped_state.MAPPED),
-        )
-        peak_ns = min(max(memory.peak_ns - self._run.started_ns, 0), end_ns) if peak != end else end_ns
-        highest = estimate(baseline, peak, is_alone=True)
-        if highest.total_bytes > 1.03 * self._journal.peak.total_bytes:
-            self._journal.consider_peak(peak_ns, highest)
+        if life.peak.total_bytes >= _LEAST_LIFE_BYTES or len(self._lives) < _MOST_SMALL_LIVES:
+            self._lives[name] = life
+        is_last = process.pid == self._run.root_pid and life.end_ns >= self._journal.end_ns
+        if is_last and not journal.was_surveyed_at_end:
+            running = [self._running[other] for other in others if self._is_alive(other)]
+            self._journal.add(life.end_ns, sum_of_parts([life.end, *running]))
 
 
 def _total_of(rows: Rows) -> int:

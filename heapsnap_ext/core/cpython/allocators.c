@@ -104,7 +104,7 @@ static const struct python_allocator HOOKS[] = {
 // Arenas are not the program's own mappings.
 static void *allocate_arena(void *context, size_t size) {
     bool was_inside = this_thread.inside;
-    this_thread.inside = true;
+    this_thread.inside |= size >= 256 << 10; // smaller pieces are the interpreter's stacks of frames
     void *arena = original_arenas.allocate(context, size);
     this_thread.inside = was_inside;
     return arena;

@@ -28,10 +28,12 @@ static size_t resident_part(void *start, size_t size_bytes) {
 }
 
 // To copy a parent's page takes a fault, and changes none of the counts.
-static bool may_have_copied_much(void) {
+static bool may_have_copied_much(const struct hs_memory *memory) {
     struct rusage usage = {0};
-    return store.header->flags & HS_FORKED && !SYSCALL(getrusage, RUSAGE_SELF, &usage) &&
-           usage.ru_minflt * page_bytes() >= LEAST_SHARED_BYTES;
+    int64_t gained_bytes = memory->end.anonymous_bytes - memory->start_anonymous_bytes;
+    return store.header->flags & HS_FORKED && memory->start_anonymous_bytes >= LEAST_SHARED_BYTES &&
+           !SYSCALL(getrusage, RUSAGE_SELF, &usage) &&
+           usage.ru_minflt * (int64_t)page_bytes() - gained_bytes >= LEAST_SHARED_BYTES;
 }
 
 static bool is_worth_a_survey(const struct hs_memory *memory) {
@@ -42,7 +44,7 @@ static bool is_worth_a_survey(const struct hs_memory *memory) {
     unexplained_bytes = __builtin_llabs(unexplained_bytes);
     return (memory->end.anonymous_bytes >= LEAST_UNEXPLAINED_BYTES && unexplained_bytes >= LEAST_UNEXPLAINED_BYTES &&
             unexplained_bytes >= memory->end.anonymous_bytes / UNEXPLAINED_SHARE) ||
-           memory->shared_object_bytes >= LEAST_SHARED_BYTES || may_have_copied_much();
+           memory->shared_object_bytes >= LEAST_SHARED_BYTES || may_have_copied_much(memory);
 }
 
 void footprint_note_end(void) {

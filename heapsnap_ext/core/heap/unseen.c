@@ -93,7 +93,7 @@ static bool measure_if_affordable(int64_t borrowed_ns) {
 }
 
 void unseen_measure(void) {
-    if (LOAD(has_sites_to_measure) && mappings_lock()) {
+    if ((LOAD(has_sites_to_measure) || LOAD(store.header->memory.unnamed_bytes)) && mappings_lock()) {
         measure_sites();
         mappings_unlock();
     }
