@@ -142,7 +142,7 @@ class HooksEngine:
         own_process.note_unnamed_memory(self._file.fileno())
         with new_file() as copy:
             tally = embedded_core.tally(copy_file=copy.fileno())
-            state = state_file.copy_state((copy if tally else self._file).fileno(), False)
+            state = state_file.copy_state((copy if tally else self._file).fileno())
         self._log.fetch()
         return _Capture(state, tally)
 

@@ -83,19 +83,20 @@ def command(
       heapsnap run -o etl.hs python etl.py
       heapsnap run --sample=128K -m myservice
     """
-    settings = Settings(**recording)
-    settings.check()
-    program = resolve_command(words, module)
-    arguments = ctx.meta["arguments"]
-    own_options = [word for word in arguments[: len(arguments) - len(words)] if word != "--"]
     outputs = Outputs(output, massif_out_file, threshold, detailed_freq)
-    if wait:
-        adopt_orphans()
-    supervisor = Supervisor(settings, program, own_options)
-    supervisor.start(outputs.check)
+    supervisor: Supervisor | None = ctx.obj  # see early_start.py
+    if not supervisor:
+        settings, arguments = Settings(**recording), ctx.meta["arguments"]
+        settings.check()
+        own_options = [word for word in arguments[: len(arguments) - len(words)] if word != "--"]
+        supervisor = Supervisor(settings, resolve_command(words, module), own_options)
+        if wait:
+            adopt_orphans()
+        supervisor.start(outputs.check)
+    program = supervisor.run.command
     let_go_of_streams(keeping=[path for path in (output, massif_out_file) if path])
-    if supervisor.obstacle:
-        warn(unrecordable.warning(supervisor.obstacle, program[0]))
+    if supervisor.why_unrecordable:
+        warn(unrecordable.warning(supervisor.why_unrecordable, program[0]))
     expect_large_arrays()
     late_modules = ["heapsnap.formats.hs", *([] if quiet else ["heapsnap.reports.summary"])]
     supervisor.wait(for_descendants=wait, meanwhile=lambda: [*map(importlib.import_module, late_modules)])
@@ -106,8 +107,8 @@ def command(
         warn(str(error))
         end_like(supervisor.wait_status or _FAILED)
     if not has_profile:
-        if not supervisor.obstacle:
+        if not supervisor.why_unrecordable:
             warn(f"There is no profile: {program[0]!r} ended before heapsnap could start in it, or had no room.")
         # A sanitizer reports through the status, so that must not change.
-        end_like(supervisor.wait_status or _FAILED * (supervisor.obstacle != preload_checks.SANITIZER))
+        end_like(supervisor.wait_status or _FAILED * (supervisor.why_unrecordable != preload_checks.SANITIZER))
     end_like(supervisor.wait_status)

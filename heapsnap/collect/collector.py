@@ -26,6 +26,7 @@ from heapsnap.model import Caveat, CaveatKind, Profile
 from heapsnap.model.caveats import note
 from heapsnap.text import format_bytes
 from heapsnap_ext.collect import state_file
+from heapsnap_ext.collect.live_copy import copy_running_state
 from heapsnap_ext.collect.state_file import DamagedStateError
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class Collector:
         if not self._next_measuring_ns:
             with self._lock:
                 self._read_archive()  # an earlier collector's, which is not to be overwritten
-        self._oom_kills.look()
+        self._oom_kills.poll()
         is_measuring, measuring_ns = time.monotonic_ns() >= self._next_measuring_ns, 0
         names = self._open_names()
         self._liveness.keep_only(names)
@@ -131,7 +132,7 @@ class Collector:
         return self._image(followed, self._copy(followed, file, is_running=True), is_running=True)
 
     def _copy(self, followed: _Followed, file: int, *, is_running: bool) -> StateCopy:
-        state = state_file.copy_state(file, is_running)
+        state = copy_running_state(file) if is_running else state_file.copy_state(file)
         _feed(followed.known, file)  # afterwards, so that they cover all of the copy's stacks
         return state
 
@@ -153,7 +154,7 @@ class Collector:
                 elif file is not None:
                     unborn += self._found_no_room(name, file)
         self._read_archive()  # after the files, as the supervisor may have moved one there meanwhile
-        self._oom_kills.look()
+        self._oom_kills.poll()
         images = [*(running | self._ended).values()]
         return self._assemble(images, reaped, unborn) if images else None
 
@@ -191,7 +192,7 @@ class Collector:
         return with_sources(profile, keeps_source=not run.settings.no_source)
 
     def _missing_processes(self, unborn: int) -> Iterator[Caveat]:
-        yield from unrecordable.caveats(self._folder.noted_obstacles())
+        yield from unrecordable.caveats(self._folder.noted_unrecordable())
         if unborn:
             yield Caveat(CaveatKind.NO_ROOM_FOR_PROCESSES, amount=unborn)
         if self._damaged:
@@ -267,7 +268,7 @@ class Collector:
         if header["pid"] == self._run.root_pid and header["ending"] not in (state_file.EXECED, state_file.DETACHED):
             return  # the supervisor is about to learn when and how it ended
         followed = self._follow(name)
-        state, definitions = state_file.copy_state(file, False), state_file.read_definitions(file, 0)
+        state, definitions = state_file.copy_state(file), state_file.read_definitions(file, 0)
         if self._archive.append(Entry(name, followed.last_seen_ns, definitions, state)):
             self._folder.remove_state(name)
         followed.known.feed(definitions[followed.known.size_bytes :])

@@ -24,7 +24,7 @@ class KillCounter:
     def __init__(self) -> None:
         self.windows: deque[KillWindow] = deque(maxlen=_MOST_WINDOWS)
         self._counters: dict[bytes, tuple[str, int]] = {}  # a file and its last count, by /proc/PID/cgroup
-        self._looked_ns = time.monotonic_ns()
+        self._polled_ns = time.monotonic_ns()
         self.include(os.getpid())
 
     def include(self, pid: int) -> None:
@@ -35,8 +35,8 @@ class KillCounter:
                     self._counters[groups] = path, count
                     return
 
-    def look(self) -> None:
-        start_ns, self._looked_ns = self._looked_ns, time.monotonic_ns()
+    def poll(self) -> None:
+        start_ns, self._polled_ns = self._polled_ns, time.monotonic_ns()
         kills = 0
         for groups, (path, earlier) in list(self._counters.items()):
             if (count := _read_count(path)) is None:

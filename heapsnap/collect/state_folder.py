@@ -168,7 +168,7 @@ class StateFolder:
             if file is not None:
                 os.close(file)
 
-    def noted_obstacles(self) -> list[tuple[int, str]]:
+    def noted_unrecordable(self) -> list[tuple[int, str]]:
         """Each with the name of the program that met it."""
         noted = []
         for path in _paths_in(self.path, preload_checks.NOTE_PREFIX):

@@ -11,7 +11,7 @@ from heapsnap_ext.collect import preload_checks as checks
 if TYPE_CHECKING:
     from heapsnap.model import Caveat
 
-_MOST_NOTES = 3  # for one obstacle
+_MOST_NOTES = 3  # for one reason
 _CAUSES = {
     checks.STATIC: "is statically linked",
     checks.SETUID: "is setuid",
@@ -31,27 +31,27 @@ def find_program(name: str) -> str | None:
     return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
 
 
-def obstacle_of(name: str) -> int:
+def reason_for(name: str) -> int:
     return checks.of_program(os.fsencode(find_program(name) or ""), os.environb.get(b"LD_PRELOAD", b""))
 
 
-def warning(obstacle: int, name: str) -> str:
+def warning(reason: int, name: str) -> str:
     """About the program that the user named."""
-    rest = ", only that of programs it starts" if obstacle == checks.STATIC else ""
-    return f"{name!r} {_CAUSES[obstacle]}, so heapsnap cannot see its memory{rest}."
+    rest = ", only that of programs it starts" if reason == checks.STATIC else ""
+    return f"{name!r} {_CAUSES[reason]}, so heapsnap cannot see its memory{rest}."
 
 
 def caveats(noted: Iterable[tuple[int, str]]) -> Iterator[Caveat]:
-    """For a profile, from obstacles and the programs that met them."""
+    """For a profile, from reasons and the programs that met them."""
     from heapsnap.model import Caveat, CaveatKind
 
     kinds = {checks.NO_FILES: CaveatKind.NO_STATE_FILE, checks.SECCOMP: CaveatKind.SECCOMP}
-    by_obstacle: dict[int, list[str]] = {}
-    for obstacle, name in noted:
-        by_obstacle.setdefault(obstacle, []).append(name)
-    for obstacle, names in by_obstacle.items():
+    by_reason: dict[int, list[str]] = {}
+    for reason, name in noted:
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
         for name in names[:_MOST_NOTES]:
-            if obstacle in kinds:
-                yield Caveat(kinds[obstacle], name)
-            elif obstacle in _CAUSES:
-                yield Caveat(CaveatKind.UNRECORDABLE, name, detail=_CAUSES[obstacle])
+            if reason in kinds:
+                yield Caveat(kinds[reason], name)
+            elif reason in _CAUSES:
+                yield Caveat(CaveatKind.UNRECORDABLE, name, detail=_CAUSES[reason])

@@ -51,19 +51,19 @@ class InstructionClock:
             if pid not in pids_to_keep:
                 self._counters.pop(pid).close()
 
-    def retime(self, profile: Profile, origin_ns: int) -> Profile:
-        """Stops counting. `origin_ns` is what the profile's wall times count from."""
+    def retime(self, profile: Profile, run_start_ns: int) -> Profile:
+        """Stops counting. `run_start_ns` is what the profile's wall times count from."""
         self._is_over.set()
         self._thread.join()
         self._read_counters(set())
-        processes = [self._retimed(process, origin_ns) for process in profile.processes]
+        processes = [self._retimed(process, run_start_ns) for process in profile.processes]
         if any(process.pid != self._root_pid for process in processes):
             processes[0] = replace(processes[0], caveats=(*processes[0].caveats, note(_CHILDREN_NOTE)))
         return replace(profile, processes=tuple(processes), time_unit="i")
 
-    def _retimed(self, process: Process, origin_ns: int) -> Process:
+    def _retimed(self, process: Process, run_start_ns: int) -> Process:
         series = self._series.get(process.pid)
-        clocks = [origin_ns + (snapshot.elapsed_ns or 0) for snapshot in process.snapshots]
+        clocks = [run_start_ns + (snapshot.elapsed_ns or 0) for snapshot in process.snapshots]
         counts = [series.at(clock_ns) if series and series.readings else 0 for clock_ns in clocks]
         retimed: dict[Snapshot | None, Snapshot] = {}
         latest = counts[0]

@@ -57,10 +57,10 @@ def _python() -> str:
     )
 
 
-def traced_environment(folder: StateFolder, obstacle: int) -> dict[bytes, bytes]:
+def traced_environment(folder: StateFolder, reason: int) -> dict[bytes, bytes]:
     """A program that the core would break gets its caller's environment."""
     environment = proc.environment(os.getpid()) or dict(os.environb)
-    if preload_checks.forbids_preloading(obstacle):
+    if preload_checks.forbids_preloading(reason):
         return environment
     library, spare = LIBRARY, folder.file(preload_checks.LIBRARY_NAME)
     if not os.geteuid() and not _is_public(library) and not os.statvfs(folder.path).f_flag & os.ST_NOEXEC:
@@ -69,7 +69,7 @@ def traced_environment(folder: StateFolder, obstacle: int) -> dict[bytes, bytes]
         with suppress(FileExistsError):
             os.symlink(library, spare)
         library = spare
-    elif obstacle == preload_checks.STATIC and os.path.exists(spare):
+    elif reason == preload_checks.STATIC and os.path.exists(spare):
         library = spare
     others = environment.get(b"LD_PRELOAD", b"").replace(b" ", b":").split(b":")
     others = [path for path in others if path and os.path.basename(os.fsdecode(path)) != preload_checks.LIBRARY_NAME]

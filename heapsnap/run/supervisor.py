@@ -36,7 +36,7 @@ class Supervisor:
         self._instructions: InstructionClock | None = None
         self._has_ended = False
         self.wait_status = 0
-        self.obstacle = unrecordable.obstacle_of(command[0])
+        self.why_unrecordable = unrecordable.reason_for(command[0])
 
     def start(self, choose_output: Callable[[int], str]) -> None:
         """`choose_output` gets the program's pid before the program runs, and may refuse by raising."""
@@ -44,7 +44,7 @@ class Supervisor:
         self.folder = StateFolder.create()
         try:
             self._oom_kills = KillCounter()
-            child = Child(self._command, traced_environment(self.folder, self.obstacle), mask)
+            child = Child(self._command, traced_environment(self.folder, self.why_unrecordable), mask)
             self._inherited_rss_bytes = proc.rss_and_peak_bytes(os.getpid())[1]
             try:
                 if self._settings.time_unit == "i":
@@ -55,7 +55,7 @@ class Supervisor:
                 output = choose_output(child.pid)
                 self.run = describe_run(self.folder, self._settings, self._command, self._options, child.pid, output)
                 self.folder.begin(self.run)
-                if self.obstacle == preload_checks.STATIC:  # such as gosu, which changes its user unseen
+                if self.why_unrecordable == preload_checks.STATIC:  # such as gosu, which changes its user unseen
                     preload_checks.admit_other_users(os.fsencode(self.folder.path))
             except BaseException:
                 child.cancel()
@@ -64,10 +64,10 @@ class Supervisor:
         except BaseException:
             self.folder.remove()
             raise
+        self.chores = Chores(self.folder, self.run, self._oom_kills)
 
     def wait(self, *, for_descendants: bool, meanwhile: Callable[[], object]) -> None:
         """Until the program has ended. `meanwhile` runs beside it, once."""
-        self.chores = Chores(self.folder, self.run, self._oom_kills)
         self.chores.start_collecting(meanwhile)
         while self._reap() and not self._has_ended:
             if (info := signal.sigwaitinfo(_AWAITED)).si_signo != signal.SIGCHLD:

@@ -1,6 +1,6 @@
 LIBRARY_NAME: str
 NOTE_PREFIX: str
-# The obstacles of core/hosts/preloaded/programs.h; 0 is none.
+# The reasons of core/hosts/preloaded/programs.h; 0 is none.
 STATIC: int
 SETUID: int
 SETGID: int
@@ -14,7 +14,7 @@ NO_FILES: int
 SECCOMP: int
 
 def of_program(path: bytes, preloads: bytes) -> int: ...
-def forbids_preloading(obstacle: int) -> bool: ...
+def forbids_preloading(reason: int) -> bool: ...
 def admit_other_users(folder: bytes) -> None:
     """Only if this process is root's."""
 

@@ -18,14 +18,14 @@ cdef extern from "hosts/preloaded/folder.h":
     }
     """
     enum:
-        OBSTACLE_STATIC, OBSTACLE_SETUID, OBSTACLE_SETGID, OBSTACLE_CAPABILITIES, OBSTACLE_PROCESSOR
-        OBSTACLE_C_LIBRARY, OBSTACLE_SANITIZER, OBSTACLE_OUT_OF_REACH, OBSTACLE_NO_FILES
-        OBSTACLE_SECCOMP, OBSTACLE_OLD_GLIBC, STATE_FOLDER_BYTES
+        UNRECORDABLE_STATIC, UNRECORDABLE_SETUID, UNRECORDABLE_SETGID, UNRECORDABLE_CAPABILITIES, UNRECORDABLE_PROCESSOR
+        UNRECORDABLE_C_LIBRARY, UNRECORDABLE_SANITIZER, UNRECORDABLE_OUT_OF_REACH, UNRECORDABLE_NO_FILES
+        UNRECORDABLE_SECCOMP, UNRECORDABLE_OLD_GLIBC, STATE_FOLDER_BYTES
     const char *library_name "LIBRARY_NAME"
     const char *note_prefix "NOTE_PREFIX"
     char state_folder[STATE_FOLDER_BYTES]
-    int obstacle_of_program(const char *path, const char *preloads)
-    bint is_forbidding "forbids_preloading"(int obstacle)
+    int why_unrecordable(const char *path, const char *preloads)
+    bint is_forbidding "forbids_preloading"(int reason)
     void folder_admit_other_users()
 
 cdef extern from "base/bpf.h":
@@ -34,18 +34,18 @@ cdef extern from "base/bpf.h":
     bint bpf_allows_attaching(const sock_filter *program)
 
 LIBRARY_NAME, NOTE_PREFIX = library_name.decode(), note_prefix.decode()
-STATIC, SETUID, SETGID, CAPABILITIES = OBSTACLE_STATIC, OBSTACLE_SETUID, OBSTACLE_SETGID, OBSTACLE_CAPABILITIES
-PROCESSOR, C_LIBRARY, SANITIZER = OBSTACLE_PROCESSOR, OBSTACLE_C_LIBRARY, OBSTACLE_SANITIZER
-OUT_OF_REACH, NO_FILES, SECCOMP = OBSTACLE_OUT_OF_REACH, OBSTACLE_NO_FILES, OBSTACLE_SECCOMP
-OLD_GLIBC = OBSTACLE_OLD_GLIBC
+STATIC, SETUID, SETGID = UNRECORDABLE_STATIC, UNRECORDABLE_SETUID, UNRECORDABLE_SETGID
+PROCESSOR, C_LIBRARY, SANITIZER = UNRECORDABLE_PROCESSOR, UNRECORDABLE_C_LIBRARY, UNRECORDABLE_SANITIZER
+OUT_OF_REACH, NO_FILES, SECCOMP = UNRECORDABLE_OUT_OF_REACH, UNRECORDABLE_NO_FILES, UNRECORDABLE_SECCOMP
+CAPABILITIES, OLD_GLIBC = UNRECORDABLE_CAPABILITIES, UNRECORDABLE_OLD_GLIBC
 
 
 def of_program(bytes path, bytes preloads):
-    return obstacle_of_program(path, preloads)
+    return why_unrecordable(path, preloads)
 
 
-def forbids_preloading(int obstacle):
-    return is_forbidding(obstacle)
+def forbids_preloading(int reason):
+    return is_forbidding(reason)
 
 
 def filter_allows_attaching(bytes program):

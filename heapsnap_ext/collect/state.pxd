@@ -18,7 +18,7 @@ cdef extern from "state/ledger.h" nogil:
         HS_DEFINE_STACK, HS_DEFINE_FRAME, HS_DEFINE_MODULE, HS_DEFINE_FUNCTION, HS_DEFINE_LABEL, HS_DEFINE_COMMAND
         HS_DEFINE_CHILD, HS_DEFINE_TWIN, HS_DEFINE_THREAD, HS_THREAD_LABELS, HS_CHURN
         HS_DEFINITIONS, HS_COUNTERS, HS_HISTORY, HS_SNAPSHOTS, HS_RANGES, HS_SITES, HS_RINGS, HS_REGION_COUNT
-        HS_MESSAGES
+        HS_JOURNAL, HS_JOURNAL_ENTRIES, HS_MESSAGES
         HS_EXITED, HS_EXECED, HS_DETACHED
         HS_STOP_NO_ROOM, HS_STOP_STUCK, HS_STOP_ABANDONED
         HS_COUNT_IT, HS_ASK_ABOUT_CALLER, HS_IGNORE_IT
@@ -95,7 +95,7 @@ cdef extern from "state/ledger.h" nogil:
         hs_undo undo
         int64_t interval, start_ns
         uint64_t history_count, segment_start
-        uint32_t peak_epoch, churn_count, segment, snapshot_count, periodic_limit
+        uint32_t peak_epoch, churn_count, segment, snapshot_count, periodic_limit, thinning_mark
         bint by_wall_time
         hs_readings readings
         hs_snapshot peak
@@ -110,7 +110,8 @@ cdef extern from "state/ledger.h" nogil:
         char allocator_refusals[HS_REFUSAL_BYTES]
         uint64_t magic, ring_stride_bytes, definition_words, lost_blocks, failure_count, batch_sequence
         uint64_t wanted_file_bytes, granted_file_bytes
-        int64_t attached_rss_bytes
+        int64_t attached_rss_bytes, journal_until_ns
+        uint64_t journal_count
         hs_message question, answer
         int32_t pid, parent_pid
         uint32_t stack_count, ring_count, range_count, site_count

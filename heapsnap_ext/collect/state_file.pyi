@@ -66,8 +66,8 @@ def read_header(file: int) -> Header | None:
     """None until the core has set the file up."""
 
 def read_definitions(file: int, start_bytes: int, most_bytes: int = ...) -> bytearray: ...
-def copy_state(file: int, is_running: bool) -> StateCopy:
-    """A running process's threads go on meanwhile, until their rings are full. Read its definitions afterwards."""
+def copy_state(file: int) -> StateCopy:
+    """Of a process that no longer changes it; see live_copy for the others."""
 
 def header_of(state: StateCopy) -> Header: ...
 def detach(file: int) -> None:

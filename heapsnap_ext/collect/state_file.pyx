@@ -1,4 +1,4 @@
-"""Reads a process's state file, also while the process writes it, and writes the few words that are not the core's."""
+"""Reads a process's state file, and writes the few words that are not the core's."""
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from libc.stdint cimport int64_t, uint64_t
@@ -8,14 +8,7 @@ from posix.unistd cimport pread
 from heapsnap_ext.collect cimport state as hs
 
 import os
-import time
 from collections import namedtuple
-
-
-cdef extern from "state/extents.h" nogil:
-    struct file_piece:
-        uint64_t offset, size_bytes
-    file_piece find_piece(const hs.hs_header *header, int region, uint64_t position)
 
 STATE_VARIABLE = hs.HS_STATE_VARIABLE.decode()
 CONFIG_FILE = hs.HS_CONFIG_FILE.decode()
@@ -29,8 +22,6 @@ COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_COUNT_IT, hs.HS_ASK_ABOUT_CALLER, hs.HS_IG
 OWN_MALLOC, UNKNOWN_PYTHON, TOO_MANY_STACKS = hs.HS_OWN_MALLOC, hs.HS_UNKNOWN_PYTHON, hs.HS_TOO_MANY_STACKS
 UNANSWERED, FORKED, OPEN_FREE_LISTS = hs.HS_UNANSWERED, hs.HS_FORKED, hs.HS_OPEN_FREE_LISTS
 TRACEMALLOC, TRACES_CLEARED, LOST_CHILDREN = hs.HS_TRACEMALLOC, hs.HS_TRACES_CLEARED, hs.HS_LOST_CHILDREN
-
-cdef int64_t LEASE_NS = 500_000_000, PATIENCE_NS = 200_000_000
 
 StateCopy = namedtuple("StateCopy", "header counters history snapshots sites churn rings last_stamp")
 
@@ -144,16 +135,6 @@ cdef list read_rings(int file, const hs.hs_header *header):
     ]
 
 
-cdef uint64_t latest_stamp(list rings):
-    cdef hs.hs_ring ring
-    cdef uint64_t stamp = 0
-    for data in rings:
-        memcpy(&ring, PyByteArray_AS_STRING(data), sizeof(ring))
-        if ring.head != ring.tail:
-            stamp = max(stamp, ring.events[(ring.head - 1) % hs.HS_RING_EVENTS].stamp)
-    return stamp
-
-
 cdef bytearray read_counters(int file, const hs.hs_header *header):
     if header.stack_count > 1 << hs.HS_STACK_BITS:
         raise DamagedStateError
@@ -165,58 +146,32 @@ cdef bytearray read_counters(int file, const hs.hs_header *header):
     return counters
 
 
-cdef read_parts(int file, hs.hs_header *header, bint is_running):
-    cdef hs.hs_header later = header[0]
-    cdef uint64_t last_stamp = <uint64_t>-1
-    rings = read_rings(file, header)
-    if is_running:
-        # Threads go on publishing. What happened before an event of the first reading is all in the second.
-        last_stamp = latest_stamp(rings)
-        rings = read_rings(file, header)
-        fetch_header(file, &later)
-        header.stack_count = later.stack_count
-    return StateCopy(
-        (<char *>header)[: sizeof(hs.hs_header)],
-        read_counters(file, header),
-        read_region(file, header, hs.HS_HISTORY, 0, header.ledger.history_count * sizeof(hs.hs_history_entry)),
-        read_region(file, header, hs.HS_SNAPSHOTS, 0, header.ledger.snapshot_count * sizeof(hs.hs_snapshot)),
-        read_region(file, header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site)),
-        read_region(file, header, hs.HS_CHURN, 0, header.ledger.churn_count * sizeof(hs.hs_churn)),
-        rings,
-        last_stamp,
-    )
+cdef bytearray read_snapshots(int file, const hs.hs_header *header):
+    return read_region(file, header, hs.HS_SNAPSHOTS, 0, header.ledger.snapshot_count * sizeof(hs.hs_snapshot))
+
+
+cdef bytearray read_sites(int file, const hs.hs_header *header):
+    return read_region(file, header, hs.HS_SITES, 0, header.site_count * sizeof(hs.hs_site))
 
 
 cdef write_field(int file, const hs.hs_header *header, const void *field, size_t size_bytes):
     os.pwrite(file, (<const char *>field)[:size_bytes], <const char *>field - <const char *>header)
 
 
-cdef hold_until(int file, int64_t clock_ns):
+def copy_state(int file):
     cdef hs.hs_header header
-    header.hold_until_ns = clock_ns
-    write_field(file, &header, &header.hold_until_ns, sizeof(clock_ns))
-
-
-def copy_state(int file, bint is_running):
-    cdef hs.hs_header header, after
-    cdef int64_t start_ns = time.monotonic_ns(), lease_ns = LEASE_NS
-    try:
-        while True:
-            if is_running:
-                hold_until(file, time.monotonic_ns() + lease_ns)
-            if not fetch_header(file, &header):
-                raise DamagedStateError
-            # A batch that does not end belongs to a process that is stopped, which reads like a dead one.
-            if is_running and header.batch_sequence % 2 and time.monotonic_ns() - start_ns < PATIENCE_NS:
-                time.sleep(0.0001)
-                continue
-            parts = read_parts(file, &header, is_running)
-            if not is_running or (fetch_header(file, &after) and after.batch_sequence == header.batch_sequence):
-                return parts
-            lease_ns = max(lease_ns, 2 * (time.monotonic_ns() - start_ns))
-    finally:
-        if is_running:
-            hold_until(file, 0)
+    if not fetch_header(file, &header):
+        raise DamagedStateError
+    return StateCopy(
+        header=(<char *>&header)[: sizeof(header)],
+        counters=read_counters(file, &header),
+        history=read_region(file, &header, hs.HS_HISTORY, 0, header.ledger.history_count * sizeof(hs.hs_history_entry)),
+        snapshots=read_snapshots(file, &header),
+        sites=read_sites(file, &header),
+        churn=read_region(file, &header, hs.HS_CHURN, 0, header.ledger.churn_count * sizeof(hs.hs_churn)),
+        rings=read_rings(file, &header),
+        last_stamp=<uint64_t>-1,
+    )
 
 
 def detach(int file):

@@ -13,7 +13,7 @@ from actors import (
     eventually,
     finish,
     held,
-    needs_root,
+    needs_namespaces,
     notes,
     read_line,
     started,
@@ -24,6 +24,7 @@ from recording import bytes_by_innermost, functions, record
 from support import HEAPSNAP, ROOT, compile_program, heapsnap, missing, run
 
 from heapsnap import load
+from heapsnap.model import CaveatKind
 from heapsnap.run.live_run import LiveRun
 from heapsnap_ext.collect.mapped_state import read_memory
 
@@ -47,12 +48,12 @@ def check_churn(profile, process):
 
 
 def test_two_hundred_kills_at_random_instants(actor, tmp_path):
-    naps = random.Random(4).choices(range(15_000), k=200)
-    script = "; ".join(f"{actor} churn={THREADS} nap={nap} kill=9" for nap in naps)
+    naps = random.Random(4).choices(range(8_000), k=200)
+    script = "; ".join(f"{actor} churn={THREADS} churned nap={nap} kill=9" for nap in naps)
     profile = record(tmp_path, "sh", "-c", f"{script}; true")
     killed = [process for process in profile.processes if process.command[0] == str(actor)]
     assert [process.ending for process in killed] == [("signalled", 9)] * 200
-    assert sum(process.allocated.total_count > 10_000 for process in killed) > 20
+    assert all(process.allocated.total_count > 5000 for process in killed)
     for process in killed:
         check_churn(profile, process)
 
@@ -60,15 +61,28 @@ def test_two_hundred_kills_at_random_instants(actor, tmp_path):
 def test_snapshots_of_a_busy_program_are_consistent(actor):
     with started(actor, "hold=5", "fork", f"churn={THREADS}", "pid", "await") as child:
         pid = int(read_line(child))
-        attachment, times = LiveRun(pid), set()
+        live, times = LiveRun(pid), set()
         while len(times) < 20:
-            profile = attachment.profile()
+            profile = live.profile()
             check_churn(profile, profile.processes[1])
             times.add(profile.processes[1].end.time)
         for target in (pid, child.pid):
             heapsnap("snapshot", target, "-o", "now.hs")
             profile = load("now.hs")
             assert endings(profile) == [("running", 0)] * 2 and held(profile) == 5
+        assert finish(child) == (0, "")
+
+
+def test_snapshots_of_a_busy_program_with_many_stacks_are_consistent(actor):
+    """Its counters are copied while it changes them."""
+    with started(actor, "branch=15", "roam=15", "pid", "await") as child:
+        live, times = LiveRun(int(read_line(child))), set()
+        while len(times) < 5:
+            profile = live.profile()
+            for snapshot in (*profile.processes[0].snapshots[::7], profile.peak, profile.end):
+                assert snapshot.usage.total_bytes == snapshot.heap_bytes
+            assert all(count > 0 for _, _, count in profile.end.usage)
+            times.add(profile.end.time)
         assert finish(child) == (0, "")
 
 
@@ -178,23 +192,24 @@ def test_a_failed_allocation_has_its_size_and_stack(actor, tmp_path):
     assert (functions(profile, stack)[-1], size_bytes, held(profile)) == ("hold", 90_000_000, 5)
 
 
+def caveat_kinds(profile):
+    return [caveat.kind for caveat in profile.combined.caveats]
+
+
 @pytest.mark.parametrize("limit", ["-v 12000", "-f 4000"])
 def test_under_a_limit_the_program_goes_on_and_the_profile_says_so(actor, tmp_path, limit):
     steps = "hold=5 branch=16 exit=3"
     profile = record(tmp_path, "sh", "-c", f"ulimit {limit}; exec {actor} {steps}", status=3)
-    assert held(profile) == 5 and ("incomplete from" in notes(profile) or "went uncounted" in notes(profile))
+    assert held(profile) == 5 and caveat_kinds(profile) == [CaveatKind.STOPPED_EARLY]
 
 
-@needs_root
+@needs_namespaces
 def test_on_a_full_disk_the_program_goes_on_and_the_profile_says_so(actor, state):
-    if run("unshare", "-m", "mount", "-t", "tmpfs", "none", state, status=None).returncode:
-        pytest.skip("mounting is forbidden here")
-    steps = f"hold=5 branch=16 'system=cat /dev/zero >{state}/filler' 'system={actor} hold=20 pid' exit=3"
+    steps = f"hold=5 fill={state}/filler branch=16 fork hold=20 pid exit=3"
     script = f"mount -t tmpfs -o size=3m none {state} && {HEAPSNAP} run -q {actor} {steps}"
-    assert run("unshare", "-m", "sh", "-c", script, status=3).stdout.strip().isdecimal()
+    assert run("unshare", "-rm", "sh", "-c", script, status=3).stdout.strip().isdecimal()
     profile = load("out.hs")
-    assert held(profile) in (5, 25) and "incomplete from" in notes(profile)
-    assert held(profile) == 25 or "no room" in notes(profile)
+    assert held(profile) == 5 and caveat_kinds(profile) == [CaveatKind.STOPPED_EARLY, CaveatKind.NO_ROOM_FOR_PROCESSES]
 
 
 @pytest.fixture

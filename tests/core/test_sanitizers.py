@@ -38,7 +38,7 @@ def test_busy_threads_raise_no_alarm_and_add_up(tmp_path, driver, name):
     known = frames.new_definitions()
     with open(tmp_path / "state", "rb") as file:
         known.feed(state_file.read_definitions(file.fileno(), 0))
-        state = state_file.copy_state(file.fileno(), False)
+        state = state_file.copy_state(file.fileno())
     process = read_process(state, known, frames.builder.table, settings, origin_ns=0, last_seen_ns=0)
     assert all(snapshot.usage.total_bytes == snapshot.heap_bytes for snapshot in process.snapshots)
     if settings.sample_bytes:

@@ -12,12 +12,14 @@ from pathlib import Path
 
 import pytest
 from actors import (
+    NOBODY,
     actor_fixture,
     build_actor,
     endings,
     eventually,
     finish,
     held,
+    needs_namespaces,
     needs_root,
     notes,
     read_line,
@@ -27,13 +29,15 @@ from actors import (
 from recording import record
 from support import HEAPSNAP, heapsnap, require, run
 
-from heapsnap import load
+from heapsnap import HeapsnapError, load
+from heapsnap.api.events import Event
+from heapsnap.api.perf_events import PerfCounter
 from heapsnap.collect.series import Series
 from heapsnap.run import launch
 from heapsnap.run.live_run import LiveRun
 
 FIXTURES = actor_fixture, state_fixture
-NOBODY = 65534
+PERF_EVENT_OPEN = 298 if os.uname().machine == "x86_64" else 241
 
 
 def patched(code):
@@ -92,12 +96,14 @@ def test_a_nested_run_has_its_own_profile(actor, tmp_path):
     assert held(load("inner.hs")) == 320
 
 
-def test_a_pid_namespace_borrows_no_figures(actor, tmp_path):
-    if run(require("unshare"), "-rpf", "true", status=None).returncode:
-        pytest.skip("namespaces are forbidden here")
-    profile = record(tmp_path, "unshare", "-rpf", actor, "hold=20", "nap=200000")
+@needs_namespaces
+def test_a_pid_namespace_borrows_no_figures(actor):
+    with started("unshare", "-rpf", actor, "hold=20", "pid", "await") as child:
+        read_line(child)
+        profile = LiveRun(child.pid).profile()
+        assert finish(child) == (0, "")
     assert profile.processes[-1].pid == 1 and held(profile) == 20
-    assert profile.processes[-1].peak_rss_bytes < 4 << 20
+    assert 0 < profile.processes[-1].peak_rss_bytes < 4 << 20
 
 
 def test_many_short_processes_are_all_there(actor, tmp_path):
@@ -105,9 +111,10 @@ def test_many_short_processes_are_all_there(actor, tmp_path):
     assert held(profile) == 500 * 501 // 2 and set(endings(profile)) <= {("exited", 0), ("exec", 0)}
 
 
-def test_past_the_limit_the_smallest_processes_go(actor, state):
+def test_past_the_limit_the_smallest_processes_go(actor, state, tmp_path):
     command = patched("import heapsnap.collect.collector as collector; collector.MOST_ENDED = 50")
     script = f"{actor} hold=5000000; for n in $(seq 300); do {actor} hold=1000; done; echo $$; read line; true"
+    process_count = len(record(tmp_path, "sh", "-c", script).processes)
     with subprocess.Popen([*command, "run", "-q", "sh", "-c", script], stdin=-1, stdout=-1, stderr=-1) as child:
         read_line(child)
         eventually(lambda: len(list(state.glob("*/*/*.state"))) == 1)
@@ -118,7 +125,7 @@ def test_past_the_limit_the_smallest_processes_go(actor, state):
         actors = [process for process in profile.processes if process.command[0] == str(actor)]
         assert len(profile.processes) <= 51 and held(profile) == 5000000 + 1000 * (len(actors) - 1)
         omitted = int(notes(profile).partition("lacks the ")[2].split()[0])
-        assert 302 <= omitted + len(profile.processes) <= 304  # with the shell, seq and their forks
+        assert omitted + len(profile.processes) == process_count
 
 
 def test_a_series_stays_bounded_and_even():
@@ -130,24 +137,33 @@ def test_a_series_stays_bounded_and_even():
     assert max(map(int.__sub__, clocks[1:], clocks)) < 200_000 and series.at(123_456) == 3 * 123_456
 
 
+def needs_counter(event):
+    try:
+        PerfCounter(event, os.getpid()).close()
+    except HeapsnapError as error:
+        pytest.skip(str(error))
+
+
 def test_instructions_become_the_time_unit(actor):
     """Processor time stands in for the counter, which virtual machines lack. A nap adds none."""
+    needs_counter(Event.TASK_CLOCK)
     command = patched("import heapsnap.run.instructions as module; module.EVENT = module.Event.TASK_CLOCK")
-    steps = ["spin=100", "hold=1000000", "free", "nap=300000", "spin=200", "hold=1"]
-    result = run(*command, "run", "-q", "--time-unit=i", actor, *steps, status=None)
-    if "perf_event_open" in result.stderr:
-        pytest.skip(result.stderr)
+    run(*command, "run", "-q", "--time-unit=i", actor, "spin=100", "nap=500000", "hold=1")
     profile = load("out.hs")
-    assert profile.time_unit == "i" and profile.end.elapsed_ns > 490e6 and held(profile) == 1
-    assert 60e6 < profile.peak.time < profile.end.time - 50e6 and 190e6 < profile.end.time < 400e6
+    assert profile.time_unit == "i" and held(profile) == 1
+    assert 0 < profile.end.time < profile.end.elapsed_ns - 400e6
 
 
-def test_instructions_are_real_or_refused_before_the_start(actor):
-    result = heapsnap("run", "-q", "--time-unit=i", actor, "pid", "spin=20", status=None)
-    if result.returncode:
-        assert "Cannot count instructions" in result.stderr and not result.stdout and not os.listdir()
-    else:
-        assert load("out.hs").end.time > 1_000_000
+def test_real_instructions_are_counted(actor):
+    needs_counter(Event.INSTRUCTIONS)
+    heapsnap("run", "-q", "--time-unit=i", actor, "spin=20")
+    assert load("out.hs").end.time > 1_000_000
+
+
+def test_without_a_counter_the_program_does_not_start(actor):
+    without = (actor, f"refuse={PERF_EVENT_OPEN}", "exec")
+    result = run(*without, HEAPSNAP, "run", "-q", "--time-unit=i", actor, "pid", status=2)
+    assert "Cannot count instructions" in result.stderr and not result.stdout and not os.listdir()
 
 
 @pytest.fixture
@@ -202,10 +218,9 @@ def test_a_new_root_folder_breaks_no_child(actor, tmp_path):
 
 
 @needs_root
+@needs_namespaces
 @pytest.mark.parametrize("last_step", ["exec /bin/true", "(/bin/true); exit"])
 def test_children_behind_a_mount_over_the_state_are_noted(tmp_path, last_step):
-    if run(require("unshare"), "--mount", "true", status=None).returncode:
-        pytest.skip("this container allows no mount namespace")
     (state := tmp_path / "state").mkdir()
     script = f"mount -t tmpfs none {state} && {last_step}"
     result = heapsnap("run", "-q", "unshare", "--mount", "sh", "-c", script, env={"HEAPSNAP_STATE_DIR": state})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _ENDING_SIGNALS = frozenset((signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT))
 _POLL_S = 0.1
+_SWITCH_INTERVAL_S = 0.0001  # a borrowed thread stands still while this one waits for the GIL
 
 
 class Attachment:
@@ -39,6 +41,7 @@ class Attachment:
         self.warnings: list[str] = []
 
     def start(self, choose_output: Callable[[int], str]) -> None:
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
         try:
             self._start(choose_output)
         except ProcessLookupError:

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "heap/unseen.h"
 #include "state/definitions.h"
+#include "state/journal.h"
 #include "state/questions.h"
 #include "state/store.h"
 
@@ -104,6 +105,7 @@ static bool apply_batch(struct thread *thread, int64_t now_ns, struct request re
     struct hs_readings readings = take_readings(now_ns, request.is_urgent);
 
     __atomic_add_fetch(&header->batch_sequence, 1, __ATOMIC_SEQ_CST);
+    journal_note_batch(cursors, count, event_count, now_ns);
     // In wall time the waiting events are all from an earlier millisecond. Otherwise the last is from just now.
     if (!view.ledger->by_wall_time)
         ledger_set_readings(&view, readings);

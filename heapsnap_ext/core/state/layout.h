@@ -15,7 +15,7 @@
 #define HS_CONFIG_FILE "config"
 
 enum { HS_STACK_BITS = 22, HS_RING_EVENTS = 1024, HS_KEPT_FAILURES = 8, HS_SKIP_BYTES = 2048 };
-enum { HS_MOST_EXTENTS = 20, HS_EXTENT_ALIGNMENT = 4096 };
+enum { HS_MOST_EXTENTS = 20, HS_EXTENT_ALIGNMENT = 4096, HS_JOURNAL_ENTRIES = 1 << 20 };
 
 enum { HS_QUERY_BYTES = 3072, HS_REFUSAL_BYTES = 256 };
 
@@ -179,6 +179,7 @@ enum hs_region {
     HS_SNAPSHOTS,
     HS_RANGES,
     HS_SITES,
+    HS_JOURNAL,  // a ring of stacks' numbers; see journal.h
     HS_MESSAGES, // a question's text, and then its answer's
     HS_CHURN,
     HS_RINGS,
@@ -249,10 +250,12 @@ struct hs_header {
 
     // The supervisor or a live reader writes these.
     int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger
+    int64_t journal_until_ns;
     uint32_t detached;     // no one will read this file again
     struct hs_message answer;
     uint64_t granted_file_bytes; // or HS_REFUSED
 
     _Alignas(64) uint64_t batch_sequence; // odd while the ledger changes
+    uint64_t journal_count;               // under the ledger's lock
     struct hs_ledger ledger;
 };

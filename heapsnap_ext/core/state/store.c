@@ -132,7 +132,7 @@ static bool move_and_extend(enum hs_region which) {
         if (call_failed(SYSCALL(mremap, old, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, new))) {
             // The session stops, but a thread that has not noticed yet may still read the region.
             memcpy(new, old, region->ready_bytes > start ? smaller(length, region->ready_bytes - start) : 0);
-            is_whole = false;
+            is_whole = store_give_up();
         }
     }
     region->data = (void *)place;
@@ -174,12 +174,15 @@ bool store_grow(enum hs_region which, size_t needed_bytes) {
         has_room = add_extent(which);
     size_t step_bytes = smaller(region->ready_bytes, MOST_GROWTH_BYTES);
     size_t size_bytes = smaller(whole_pages(needed_bytes + step_bytes), capacity_bytes(which));
-    if (!has_room || !preallocate((char *)region->data + region->ready_bytes, size_bytes - region->ready_bytes)) {
-        session_stop(HS_STOP_NO_ROOM);
+    if (!has_room || !preallocate((char *)region->data + region->ready_bytes, size_bytes - region->ready_bytes))
         return false;
-    }
     region->ready_bytes = size_bytes;
     return true;
+}
+
+bool store_give_up(void) {
+    session_stop(HS_STOP_NO_ROOM);
+    return false;
 }
 
 struct hs_ring *store_add_ring(void) {

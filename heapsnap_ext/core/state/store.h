@@ -30,9 +30,16 @@ void store_release_regions(void);
 
 bool store_grow(enum hs_region region, size_t size_bytes);
 
-// Makes the region's first bytes safe to write. If there is no room, it stops the session.
-static inline bool store_reserve(enum hs_region region, size_t size_bytes) {
+// Makes the region's first bytes safe to write. False if there is no room.
+static inline bool store_try_reserve(enum hs_region region, size_t size_bytes) {
     return LIKELY(size_bytes <= store.regions[region].ready_bytes) || store_grow(region, size_bytes);
+}
+
+bool store_give_up(void);
+
+// The same, but if there is no room it stops the session.
+static inline bool store_reserve(enum hs_region region, size_t size_bytes) {
+    return store_try_reserve(region, size_bytes) || store_give_up();
 }
 
 // See heap/interruption.h.

@@ -1,6 +1,7 @@
 // Does what its arguments say, in order. Each is a step's name, perhaps with `=VALUE`.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -18,7 +19,7 @@
 #define STEP __attribute__((noinline, noclone))
 
 void *volatile sink;
-static volatile unsigned turns;
+static volatile unsigned turns, churned;
 
 STEP void hold(size_t size) { sink = malloc(size), sink && memset(sink, 1, size); }
 STEP void reserve(size_t size) { sink = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
@@ -45,7 +46,21 @@ static void *churn(void *unused) {
             pairs[index][0] = first(first(NULL, 1000), 1000), pairs[index][1] = second();
         while (count--)
             free(pairs[count][1]), free(pairs[count][0]);
+        churned = 1;
     }
+    return NULL;
+}
+
+// For ever, replaces one of many blocks of 100 bytes with one from a random stack of 2^levels.
+STEP void *descend(int levels, unsigned path) {
+    void *block = !levels ? malloc(100) : path & 1 ? descend(levels - 1, path / 2) : NULL;
+    return turns++, block ? block : descend(levels - 1, path / 2);
+}
+
+static void *roam(void *levels) {
+    static void *blocks[1 << 14];
+    for (unsigned turn = 0;; turn = (turn + 1) % (1 << 14))
+        free(blocks[turn]), blocks[turn] = descend((long)levels, rand());
     return NULL;
 }
 
@@ -99,6 +114,14 @@ static int act(char **words) {
         else if (IS("churn"))
             for (pthread_t thread; number--;)
                 pthread_create(&thread, NULL, churn, NULL);
+        else if (IS("churned"))
+            while (!churned)
+                usleep(100);
+        else if (IS("fill"))
+            for (int file = creat(value, 0600); write(file, (char[4096]){0}, 4096) > 0;)
+                continue;
+        else if (IS("roam"))
+            pthread_create(&(pthread_t){0}, NULL, roam, (void *)number);
         else if (IS("spin"))
             while (clock() < number * (CLOCKS_PER_SEC / 1000))
                 for (int turn = 0; turn < 100000; turn++)

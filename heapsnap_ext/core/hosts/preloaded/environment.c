@@ -55,19 +55,19 @@ bool environment_reaches_folder(void) {
 static int choose_library(const char *program, const char *preloads) {
     if (is_forgotten || !environment_reaches_folder())
         return WITHOUT_LIBRARY;
-    enum obstacle obstacle = !seccomp_allows_new_session() ? OBSTACLE_SECCOMP
-                             : program                     ? obstacle_of_program(program, preloads)
-                                                           : OBSTACLE_NONE;
+    enum unrecordable reason = !seccomp_allows_new_session() ? UNRECORDABLE_SECCOMP
+                             : program                     ? why_unrecordable(program, preloads)
+                                                           : RECORDABLE;
     // A static program, such as gosu, changes its user unseen.
-    if (obstacle == OBSTACLE_STATIC)
+    if (reason == UNRECORDABLE_STATIC)
         folder_admit_other_users();
     bool has_own = can_read(own_library);
-    bool takes_folders = (!has_own || obstacle == OBSTACLE_STATIC) && can_read(folders_library);
+    bool takes_folders = (!has_own || reason == UNRECORDABLE_STATIC) && can_read(folders_library);
     if (!has_own && !takes_folders)
-        obstacle = OBSTACLE_OUT_OF_REACH;
-    if (obstacle)
-        folder_note_obstacle(obstacle, program);
-    return forbids_preloading(obstacle) ? WITHOUT_LIBRARY : takes_folders ? WITH_FOLDERS_LIBRARY : WITH_OWN_LIBRARY;
+        reason = UNRECORDABLE_OUT_OF_REACH;
+    if (reason)
+        folder_note_unrecordable(reason, program);
+    return forbids_preloading(reason) ? WITHOUT_LIBRARY : takes_folders ? WITH_FOLDERS_LIBRARY : WITH_OWN_LIBRARY;
 }
 
 static const char *library_of(struct inheritance plan) {

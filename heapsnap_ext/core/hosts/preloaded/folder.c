@@ -7,7 +7,7 @@
 #include "base/system.h"
 #include "state/layout.h"
 
-enum { NOTES_PER_OBSTACLE = 8 };
+enum { NOTES_PER_REASON = 8 };
 
 char state_folder[STATE_FOLDER_BYTES];
 
@@ -25,13 +25,13 @@ void folder_admit_other_users(void) {
     SYSCALL(fchmodat, AT_FDCWD, state_path(path, ".."), 0711);
 }
 
-void folder_note_obstacle(enum obstacle obstacle, const char *program) {
+void folder_note_unrecordable(enum unrecordable reason, const char *program) {
     if (!*state_folder || !program)
         return;
     unsigned hash = 0;
     for (const char *letter = program; *letter; letter++)
         hash = hash * 33 + *letter;
     char path[STATE_PATH_BYTES], *end = strchr(state_path(path, NOTE_PREFIX), 0);
-    memcpy(end, (char[]){'0' + obstacle / 10, '0' + obstacle % 10, '-', '0' + hash % NOTES_PER_OBSTACLE, 0}, 5);
+    memcpy(end, (char[]){'0' + reason / 10, '0' + reason % 10, '-', '0' + hash % NOTES_PER_REASON, 0}, 5);
     SYSCALL(symlinkat, program, AT_FDCWD, path);
 }

@@ -89,7 +89,7 @@ int host_open_state(struct hs_config *config) {
         is_left_alone = true;
         environment_forget();
     } else if (file < 0) {
-        folder_note_obstacle(OBSTACLE_NO_FILES, program_invocation_short_name);
+        folder_note_unrecordable(UNRECORDABLE_NO_FILES, program_invocation_short_name);
     }
     return file;
 }

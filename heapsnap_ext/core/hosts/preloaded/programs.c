@@ -110,53 +110,53 @@ static bool brings_old_glibc(const char *loader, bool finds_own_libraries) {
     return is_older_than_system && (minor < __GLIBC_MINOR__ || (minor < MERGED_LIBRARIES_MINOR && !finds_own_libraries));
 }
 
-static enum obstacle obstacle_of_elf(long file, const char *path, const ElfW(Ehdr) *header) {
+static enum unrecordable check_elf(long file, const char *path, const ElfW(Ehdr) *header) {
     if (memcmp(header->e_ident, __ehdr_start.e_ident, EI_DATA + 1) || header->e_machine != __ehdr_start.e_machine)
-        return OBSTACLE_PROCESSOR;
+        return UNRECORDABLE_PROCESSOR;
     char text[HEAD_BYTES];
     ElfW(Phdr) interpreter = find_segment(file, header, PT_INTERP, 0);
     const char *loader = interpreter.p_type ? read_text_at(file, interpreter.p_offset, text) : path;
     if (strstr(loader, "ld-musl") || strstr(loader, "-uClibc"))
-        return OBSTACLE_C_LIBRARY;
+        return UNRECORDABLE_C_LIBRARY;
     bool is_loader = !interpreter.p_type && (strstr(path, "/ld-") || strstr(path, "/ld.so"));
     if (!interpreter.p_type && !is_loader)
-        return OBSTACLE_STATIC;
+        return UNRECORDABLE_STATIC;
     if (brings_old_glibc(loader, is_loader || dynamic_value(file, header, DT_RPATH)))
-        return OBSTACLE_OLD_GLIBC;
-    return names_sanitizer(first_needed_library(file, header, text)) ? OBSTACLE_SANITIZER : OBSTACLE_NONE;
+        return UNRECORDABLE_OLD_GLIBC;
+    return names_sanitizer(first_needed_library(file, header, text)) ? UNRECORDABLE_SANITIZER : RECORDABLE;
 }
 
-static enum obstacle obstacle_of_privileges(const char *path, const struct stat *status) {
+static enum unrecordable check_privileges(const char *path, const struct stat *status) {
     if (status->st_mode & S_ISUID && status->st_uid != SYSCALL(getuid))
-        return OBSTACLE_SETUID;
+        return UNRECORDABLE_SETUID;
     if (status->st_mode & S_ISGID && status->st_mode & S_IXGRP && status->st_gid != SYSCALL(getgid))
-        return OBSTACLE_SETGID;
+        return UNRECORDABLE_SETGID;
     bool gains_capabilities = SYSCALL(getuid) && SYSCALL(getxattr, path, "security.capability") > 0;
-    return gains_capabilities ? OBSTACLE_CAPABILITIES : OBSTACLE_NONE;
+    return gains_capabilities ? UNRECORDABLE_CAPABILITIES : RECORDABLE;
 }
 
-static enum obstacle obstacle_of_file(const char *path, int interpreters) {
+static enum unrecordable check_file(const char *path, int interpreters) {
     struct stat status;
     if (SYSCALL(newfstatat, AT_FDCWD, path, &status) || !S_ISREG(status.st_mode))
-        return OBSTACLE_NONE;
+        return RECORDABLE;
     union {
         ElfW(Ehdr) header;
         char text[HEAD_BYTES];
     } head = {.text = ""};
-    enum obstacle obstacle = OBSTACLE_NONE;
+    enum unrecordable reason = RECORDABLE;
     long file = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
         if (!memcmp(read_text_at(file, 0, head.text), ELFMAG, SELFMAG))
-            obstacle = obstacle_of_elf(file, path, &head.header);
+            reason = check_elf(file, path, &head.header);
         SYSCALL(close, file);
     }
     if (memcmp(head.text, "#!", 2))
-        return obstacle ? obstacle : obstacle_of_privileges(path, &status);
+        return reason ? reason : check_privileges(path, &status);
     char *interpreter = head.text + 2 + strspn(head.text + 2, " \t");
     interpreter[strcspn(interpreter, " \t\n")] = 0;
-    return interpreters < MOST_INTERPRETERS ? obstacle_of_file(interpreter, interpreters + 1) : OBSTACLE_NONE;
+    return interpreters < MOST_INTERPRETERS ? check_file(interpreter, interpreters + 1) : RECORDABLE;
 }
 
-enum obstacle obstacle_of_program(const char *path, const char *preloads) {
-    return names_sanitizer(preloads) ? OBSTACLE_SANITIZER : obstacle_of_file(path, 0);
+enum unrecordable why_unrecordable(const char *path, const char *preloads) {
+    return names_sanitizer(preloads) ? UNRECORDABLE_SANITIZER : check_file(path, 0);
 }

@@ -4,25 +4,25 @@
 #include <stdbool.h>
 
 // Why a process is missing from the profile.
-enum obstacle {
-    OBSTACLE_NONE,
+enum unrecordable {
+    RECORDABLE,
     // The loader passes the core by, so the variables can stay for the program's descendants.
-    OBSTACLE_STATIC,
-    OBSTACLE_SETUID,
-    OBSTACLE_SETGID,
-    OBSTACLE_CAPABILITIES,
+    UNRECORDABLE_STATIC,
+    UNRECORDABLE_SETUID,
+    UNRECORDABLE_SETGID,
+    UNRECORDABLE_CAPABILITIES,
     // With the variables, the program would fail or its loader would complain.
-    OBSTACLE_PROCESSOR,
-    OBSTACLE_C_LIBRARY,
-    OBSTACLE_OLD_GLIBC,
-    OBSTACLE_SANITIZER,
-    OBSTACLE_OUT_OF_REACH,
+    UNRECORDABLE_PROCESSOR,
+    UNRECORDABLE_C_LIBRARY,
+    UNRECORDABLE_OLD_GLIBC,
+    UNRECORDABLE_SANITIZER,
+    UNRECORDABLE_OUT_OF_REACH,
     // These are not a file's.
-    OBSTACLE_NO_FILES,
-    OBSTACLE_SECCOMP,
+    UNRECORDABLE_NO_FILES,
+    UNRECORDABLE_SECCOMP,
 };
 
-static inline bool forbids_preloading(enum obstacle obstacle) { return obstacle >= OBSTACLE_PROCESSOR; }
+static inline bool forbids_preloading(enum unrecordable reason) { return reason >= UNRECORDABLE_PROCESSOR; }
 
-// `preloads` is the LD_PRELOAD that it will get, or NULL. A script has its interpreter's obstacle.
-enum obstacle obstacle_of_program(const char *path, const char *preloads);
+// `preloads` is the LD_PRELOAD that it will get, or NULL. A script has its interpreter's reason.
+enum unrecordable why_unrecordable(const char *path, const char *preloads);

@@ -28,7 +28,7 @@ static bool allows(long number, const long arguments[6]) {
 
 // Strict mode also takes the cycle counter away, and the clock with it.
 void seccomp_before_strict_mode(void) {
-    folder_note_obstacle(OBSTACLE_SECCOMP, program_invocation_short_name);
+    folder_note_unrecordable(UNRECORDABLE_SECCOMP, program_invocation_short_name);
     session_stop(HS_STOP_ASKED);
     STORE(refuses_all, true);
     PUBLISH(system_call_guard, allows);
