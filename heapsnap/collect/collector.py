@@ -22,7 +22,7 @@ from heapsnap.collect.process_tree import Image, Reaped
 from heapsnap.collect.series import Series
 from heapsnap.collect.sources import with_sources
 from heapsnap.collect.state_folder import ARCHIVE_FILE, Run, StateFolder, is_locked, pid_of_state
-from heapsnap.model import Caveat, CaveatKind, Profile
+from heapsnap.model import Caveat, CaveatKind, Process, Profile
 from heapsnap.model.caveats import note
 from heapsnap.text import format_bytes
 from heapsnap_ext.collect import state_file
@@ -63,6 +63,12 @@ def _feed(known: Definitions, file: int) -> None:
     while piece_bytes == _LOG_PIECE_BYTES:
         known.feed(piece := state_file.read_definitions(file, known.size_bytes, _LOG_PIECE_BYTES))
         piece_bytes = len(piece)
+
+
+def _without_own_attachment(process: Process) -> Process:
+    """So that a sum of many workers has one sentence for all of them."""
+    kept = tuple(caveat for caveat in process.caveats if caveat.kind != CaveatKind.ATTACHED)
+    return process if kept == process.caveats else replace(process, caveats=(*kept, Caveat(CaveatKind.ATTACHED_CHILD)))
 
 
 class Collector:
@@ -175,6 +181,7 @@ class Collector:
     def _assemble(self, images: list[Image], reaped: list[Reaped], unborn: int) -> Profile:
         run, stacks = self._run, self._frames.builder.table
         processes = process_tree.link(images, reaped, self._oom_kills.windows, run.host, run.rank)
+        processes[1:] = map(_without_own_attachment, processes[1:])
         caveats = [*processes[0].caveats, *map(note, self._frames.symbolizer.notes), *self._missing_processes(unborn)]
         processes[0] = replace(processes[0], start_ns=0, caveats=tuple(caveats))
         profile = Profile(

@@ -50,6 +50,7 @@ class CaveatKind(Enum):
         Hides.HEAP,
         "The profile of {subject} began part-way, with {size} resident; it has only the blocks allocated since.",
     )
+    ATTACHED_CHILD = Hides.HEAP, "Each child's profile began part-way, when heapsnap attached to it."
     CUT_SHORT = Hides.ALL, "The file was cut short after snapshot {count}; the real peak and end may be later."
 
     # Processes that are missing.

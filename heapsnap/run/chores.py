@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
-from heapsnap.collect.answers import Answerer, Asker
+from heapsnap.collect.answers import Answer, Answerer, Asker
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.state_folder import Run, StateFolder
 from heapsnap_ext.collect import questions
@@ -36,7 +36,10 @@ class Chores:
         self._watcher_lock = threading.Lock()
         self._first_failure: Exception | None = None
         self._collecting: threading.Thread | None = None
-        answers = {questions.Kind.IGNORE_FN: self._answer_about_frame, questions.Kind.SURVEY: self._answer_with_survey}
+        answers: dict[int, Answer] = {
+            questions.Kind.IGNORE_FN: self._answer_about_frame,
+            questions.Kind.SURVEY: self._answer_with_survey,
+        }
         answerer = Answerer(folder, run, answers)
         with suppress(RuntimeError):  # a limit may leave no room for a thread, and then all is done afterwards
             _start_thread(answerer.serve_forever, self._note_failure)

@@ -108,8 +108,9 @@ def test_an_idle_program_is_recorded_again_and_again(actor):
     assert "began part-way" in str(caveat) and 9_000_000 < caveat.amount < 14_000_000
 
 
-def test_the_recording_ends_with_the_process(actor):
-    with running(actor, "pid", "await", "hold=20", "exit=3") as child, attached(child.pid) as attach:
+@pytest.mark.parametrize("where", ["nap=0", "handler", "thread"], ids=["main", "in a handler", "main thread gone"])
+def test_the_recording_ends_with_the_process(actor, where):
+    with running(actor, where, "pid", "await", "hold=20", "exit=3") as child, attached(child.pid) as attach:
         assert finish(child) == (3, "") and attach.wait(30) == 0
     profile = load("out.hs")
     assert held(profile) == 20 and endings(profile) == [("exited", 3)]

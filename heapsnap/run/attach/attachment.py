@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from heapsnap.model import Profile
 
 _ENDING_SIGNALS = frozenset((signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT))
-_POLL_S = 0.1
+_POLL_S, _CHILD_PATIENCE_S, _MOST_REFUSALS_NAMED = 0.1, 2, 3
 _SWITCH_INTERVAL_S = 0.0001  # a borrowed thread stands still while this one waits for the GIL
 
 
@@ -104,7 +104,7 @@ class Attachment:
         earlier, self._newcomers = self._newcomers, set(self._unrecorded_descendants())
         for child in sorted(earlier & self._newcomers):
             try:
-                with suppress(ProcessLookupError), Target(child.pid) as target, self.chores.paused():
+                with suppress(ProcessLookupError), Target(child.pid, _CHILD_PATIENCE_S) as target, self.chores.paused():
                     _refuse_if_recorded(target)
                     self._state_names[child.pid] = start_recording(target, self.folder)
             except RefusalError as error:
@@ -118,7 +118,9 @@ class Attachment:
             return None
         first, *others = profile.processes
         missing = [Caveat(CaveatKind.INCOMPLETE, detail=sentence) for sentence in self._refusals.values()]
-        return replace(profile, processes=(replace(first, caveats=(*first.caveats, *missing[:3])), *others))
+        return replace(
+            profile, processes=(replace(first, caveats=(*first.caveats, *missing[:_MOST_REFUSALS_NAMED])), *others)
+        )
 
 
 def _refuse_if_recorded(target: Target) -> None:

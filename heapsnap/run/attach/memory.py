@@ -31,6 +31,9 @@ class Symbol(NamedTuple):
     address: int
     size_bytes: int
 
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self.address < self.size_bytes
+
 
 class Memory:
     """It stays bound to the program that the process ran at first: after an exec, every access fails."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import random
 import signal
@@ -17,10 +18,11 @@ from heapsnap.run.attach.memory import Mapping, read_mappings
 from heapsnap.run.attach.ptrace import RESTARTS, Registers, Stop, TracedThread
 from heapsnap.run.attach.target import RESTART_ADVICE, Target
 
-_PATIENCE_S, _LONGEST_PAUSE_S, _MAPPINGS_LAST_S = 10, 0.0005, 0.1
+_LONGEST_PAUSE_S, _MAPPINGS_LAST_S = 0.0005, 0.1
 _MOST_STACK_BYTES = 256 << 10  # to search for signal frames
 _FUTEX_WAIT_BITSET, _FUTEX_COMMAND, _RECURSIVE_MUTEX, _WAIT_FOR_ALL = 9, 0x7F, 1, 0x100
-_SAVED_RIP, _SAVED_MASK = 176, 304  # within a signal frame
+_SAVED = struct.Struct("152x q 16x Q 120x Q")  # in a signal frame: rax, rip and the mask
+_SYSCALL = b"\x0f\x05"
 
 
 class _Call(IntEnum):
@@ -65,11 +67,13 @@ class _Search:
         self._unsafe = [target.libc, target.loader, *self._allocators, *others]
         self._loader_state, self._debug_state = target.symbol("_rtld_global"), target.symbol("_r_debug")
         self._syscall_function = target.symbol("syscall")
+        names = ("sigprocmask", "pthread_sigmask", "kill")  # a signal may arrive just as these return
+        self._signal_functions = [*filter(None, map(target.libc.find, names))]
         self._signal_return = target.signal_return.to_bytes(8, "little")
         self._mappings, self._mappings_read_s = target.mappings, time.monotonic()
 
     def stop_at_safe_place(self) -> TracedThread:
-        deadline_s = time.monotonic() + _PATIENCE_S
+        deadline_s = time.monotonic() + self._target.patience_s
         while time.monotonic() < deadline_s:
             self._memory.read(self._target.libc.start, 1)
             if time.monotonic() > self._mappings_read_s + _MAPPINGS_LAST_S:
@@ -79,7 +83,7 @@ class _Search:
                     if thread := self._try(thread_id):
                         return thread
             time.sleep(random.uniform(0, _LONGEST_PAUSE_S))
-        self._target.refuse(f"had no thread at a safe place for {_PATIENCE_S} s; try again, or {RESTART_ADVICE}")
+        self._target.refuse(f"had no thread at a safe place in time; try again, or {RESTART_ADVICE}")
 
     def _promising_threads(self) -> list[int]:
         """Best first: those that wait, and that get no signals for other threads to be woken by meanwhile."""
@@ -137,21 +141,18 @@ class _Search:
         if number == _Call.READ and registers.rax not in RESTARTS:  # malloc reads a few of the kernel's settings
             return not os.readlink(f"/proc/{thread_id}/fd/{registers.rdi & 0x7FFFFFFF}").startswith(("/proc", "/sys"))
         (caller,) = self._memory.unpack("Q", registers.rsp)
-        return not self._is_in_syscall_function(registers.rip) or not self._is_in_unsafe_code(caller)
+        return not self._syscall_function.holds(registers.rip) or not self._is_in_unsafe_code(caller)
 
     def _is_safe_call(self, number: int, arguments: list[int], place: int) -> bool:
         if not self._target.libc.holds_code(place):
             return not self._is_in_unsafe_code(place)
-        if number == _Call.FUTEX and not self._is_in_syscall_function(place):
+        if number == _Call.FUTEX and not self._syscall_function.holds(place):
             # Conditions, semaphores and joins wait so. A lock, such as malloc's, waits in the plain way.
             return arguments[1] & _FUTEX_COMMAND == _FUTEX_WAIT_BITSET
         return number in _CALLS
 
     def _is_in_unsafe_code(self, place: int) -> bool:
         return any(module.holds_code(place) for module in self._unsafe)
-
-    def _is_in_syscall_function(self, place: int) -> bool:
-        return 0 <= place - self._syscall_function.address < self._syscall_function.size_bytes
 
     def _is_inside_loader(self, thread_id: int) -> bool:
         """As in a constructor or a callback. The loader's locks are recursive mutexes, which name their owner."""
@@ -166,13 +167,17 @@ class _Search:
             return False
         contents = self._memory.read(stack_pointer, min(stack.end - stack_pointer, _MOST_STACK_BYTES))
         start = -1
-        while 0 <= (start := contents.find(self._signal_return, start + 1)) < len(contents) - _SAVED_MASK - 8:
-            (place,), (earlier_mask,) = (
-                struct.unpack_from("Q", contents, start + at) for at in (_SAVED_RIP, _SAVED_MASK)
-            )
-            if mask & ~earlier_mask and not earlier_mask & ~mask and self._is_in_unsafe_code(place):
+        while 0 <= (start := contents.find(self._signal_return, start + 1)) < len(contents) - _SAVED.size:
+            result, place, earlier_mask = _SAVED.unpack_from(contents, start)
+            if mask & ~earlier_mask and not earlier_mask & ~mask and not self._is_safe_to_interrupt(place, result):
                 return True
         return False
+
+    def _is_safe_to_interrupt(self, place: int, result: int) -> bool:
+        """A program that does its work in handlers, as PostgreSQL does, lets them run only as it waits."""
+        if not self._is_in_unsafe_code(place) or any(function.holds(place) for function in self._signal_functions):
+            return True
+        return result == -errno.EINTR and self._memory.read(place - len(_SYSCALL), len(_SYSCALL)) == _SYSCALL
 
 
 def _would_be_cut_short(number: int, arguments: list[int]) -> bool:

@@ -28,8 +28,9 @@ class RefusalError(HeapsnapError):
 class Target:
     """Making one only reads the process."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, patience_s: float = 10) -> None:
         self.pid = pid
+        self.patience_s = patience_s  # for a thread to come to a safe place
         self._check_status()
         try:
             thread = self.living_thread()

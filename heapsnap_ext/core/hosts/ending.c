@@ -11,7 +11,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
     if (!header)
         return;
     if (ending != HS_NOT_ENDED) {
-        if (enter_core()) {
+        if (ending != HS_DETACHED && enter_core()) { // a process that runs on is measured from outside, with no pause
             footprint_note_end();
             leave_core();
         }
@@ -20,7 +20,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
         if (rss.peak_bytes > LOAD(header->peak_rss_bytes))
             STORE(header->peak_rss_bytes, rss.peak_bytes);
     }
-    STORE(header->memory.has_ended, ending != HS_NOT_ENDED);
+    STORE(header->memory.has_ended, ending == HS_EXITED || ending == HS_EXECED);
     STORE(header->end_ns, ending == HS_NOT_ENDED ? 0 : clock_ns());
     STORE(header->exit_status, exit_status & 0xff);
     STORE(header->ending, ending);

@@ -86,6 +86,8 @@ static void fork_and_wait(void) {
 }
 
 static int act(char **words);
+static char **handlers_steps;
+static void act_in_handler(int number) { exit(act(handlers_steps)); }
 static void *act_and_exit(void *words) { exit(act(words)); }
 
 int main(int count, char **words) {
@@ -142,6 +144,8 @@ static int act(char **words) {
             filter_system_call(number, SECCOMP_RET_ERRNO | ENOSYS);
         else if (IS("guard"))
             prctl(PR_SET_DUMPABLE, 0);
+        else if (IS("handler"))
+            handlers_steps = words, signal(SIGUSR2, act_in_handler), kill(getpid(), SIGUSR2);
         else if (IS("thread"))
             pthread_create(&(pthread_t){0}, NULL, act_and_exit, words), pthread_exit(NULL);
         else if (IS("fork"))
