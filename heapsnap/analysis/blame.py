@@ -58,6 +58,23 @@ class Row(NamedTuple):
     group: int  # the site's number in the `Blame` that made the row
 
 
+class SiteTable:
+    """Numbers sites from 1, so that those which belong in one row have one number, whatever table they come from."""
+
+    def __init__(self) -> None:
+        self.sites = [Site()]
+        self._numbers: dict[object, int] = {}
+
+    def group(self, site: Site, frame: Frame) -> int:
+        """The site is the frame's, and may give the row a better name."""
+        group = self._numbers.setdefault(_row_key(site._replace(under=None), frame), len(self.sites))
+        if group == len(self.sites):
+            self.sites.append(site)
+        elif site != self.sites[group]:
+            self.sites[group] = _joined(self.sites[group], site, frame)
+        return group
+
+
 class Blame:
     """Sorts the stacks of a table into groups, once, for any number of usages.
 
@@ -95,22 +112,17 @@ class Blame:
         """Group 0 holds the stacks that are left out."""
         self.blamed = blamed
         self._last_split: tuple[int, Blame] | None = None
-        self._sites = [Site()]
+        table = SiteTable()
+        self._sites = table.sites
         self._frame_groups = array("I", bytes(4 * len(self._frames)))
-        numbers: dict[object, int] = {}
         for frame_id in distinct(blamed, len(self._frames)):
             if self._ranks[frame_id] < min_rank:
                 continue
             frame = self._frames[frame_id]
             site = site_of(frame, self.group_by)
-            group = numbers.setdefault(_row_key(site, frame), len(self._sites))
-            self._frame_groups[frame_id] = group
             if frame_id in loop_starters:
                 site = site._replace(under=site_of(self._frames[loop_starters[frame_id]]))
-            if group == len(self._sites):
-                self._sites.append(site)
-            elif site != self._sites[group]:
-                self._sites[group] = _joined(self._sites[group], site, frame)
+            self._frame_groups[frame_id] = table.group(site, frame)
         self.groups = translate(blamed, self._frame_groups)
 
     def callers(self, group: int) -> Blame:
@@ -179,6 +191,11 @@ def site_of(frame: Frame, group_by: GroupBy = "line") -> Site:
         return IMPORTS
     if frame == INTERPRETER_FRAME:
         return INTERPRETER
+    return place_of(frame, group_by)
+
+
+def place_of(frame: Frame, group_by: GroupBy) -> Site:
+    """As `site_of`, but the frames of imports and of the interpreter stand for themselves."""
     if group_by == "package":
         return Site(package_of(frame))
     module = "" if frame.file else frame.module

@@ -1,6 +1,7 @@
 """Whose code a frame is. Judged from its names alone, so the answer is the same on every machine."""
 
 import re
+import sys
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
@@ -143,6 +144,10 @@ def _python_file(file: str) -> tuple[CodeKind, str]:
         return CodeKind.LIBRARY, package
     if "/py" in file and re.search(_PYTHON_LIBRARY, file):
         return CodeKind.RUNTIME, "stdlib"
+    # A frozen program's files are named from the root of its archive, where the standard library is too.
+    top_name = file.partition("/")[0].removesuffix(".py")
+    if top_name in sys.stdlib_module_names or top_name.startswith(("pyiboot", "pyi_rth", "pyimod")):
+        return CodeKind.IMPORT if top_name.startswith("pyi") else CodeKind.RUNTIME, "stdlib"
     folder, _, name = file.rpartition("/")
     return CodeKind.USER, f"{folder.rpartition('/')[2]}/" if folder else name
 

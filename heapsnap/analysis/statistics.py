@@ -1,15 +1,20 @@
-"""Sums, compares and filters snapshots as tracemalloc does."""
+"""Sums, compares and filters snapshots as tracemalloc does.
+
+The rows are those of the commands, from the same `SiteTable`. Only the meaning is tracemalloc's: a block counts for its
+innermost frame, not the blamed one, and lines match by their numbers, not across builds as in `diff`.
+"""
 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import total_ordering
 from itertools import repeat
 from operator import itemgetter
 from typing import Literal, NamedTuple, Protocol
 
+from heapsnap.analysis.blame import GroupBy, Site, SiteTable, place_of
 from heapsnap.errors import HeapsnapError
 from heapsnap.model.frame import IMPORT_FRAME, INTERPRETER_FRAME, UNKNOWN_FRAME, Frame
 from heapsnap.model.stacks import StackTable, StackTableBuilder
@@ -19,12 +24,7 @@ from heapsnap_ext.model.usage import Usage
 
 KeyType = Literal["lineno", "function", "filename", "traceback"]
 
-# What each grouping keeps of a frame. Code without a source file has only its name and its module to go by.
-_KEYS: dict[str, Callable[[Frame], Frame]] = {
-    "lineno": lambda frame: frame._replace(address=0) if frame.function or frame.file else frame,
-    "function": lambda frame: frame._replace(address=0, line=0) if frame.function or frame.file else frame,
-    "filename": lambda frame: Frame("", frame.file or frame.module) if frame.location else frame,
-}
+_GROUPINGS: dict[str, GroupBy] = {"lineno": "line", "function": "function", "filename": "file", "traceback": "stack"}
 DOMAIN_LABEL = "domain"
 _FILTER_DEFAULTS = {"inclusive": True, "filename_pattern": "*", "lineno": None, "all_frames": False, "domain": None}
 # What tracemalloc calls the files of the frames that have none here.
@@ -157,26 +157,34 @@ def compare(new_heap: Heap, old_heap: Heap, key_type: KeyType, cumulative: bool)
 
 def _group(heaps: Sequence[Heap], key_type: KeyType, cumulative: bool) -> tuple[StackTable, list[Usage]]:
     """The heaps over one new table, whose stacks are the groups."""
-    if key_type != "traceback" and key_type not in _KEYS:
+    if key_type not in _GROUPINGS:
         raise HeapsnapError(f"Cannot group by {key_type!r}; choose lineno, function, filename or traceback.")
     if cumulative and key_type == "traceback":
         raise HeapsnapError("Tracebacks cannot be cumulative; group by lineno, function or filename.")
-    builder, key = StackTableBuilder(), _KEYS.get(key_type, _KEYS["lineno"])
-    numbers: dict[object, int] = {}
+    builder, sites, group_by = StackTableBuilder(), SiteTable(), _GROUPINGS[key_type]
+    examples: dict[int, Frame] = {}
 
     def group_of(frame: Frame) -> int:
-        # One line may be in several functions: a comprehension, a lambda, each instance of a template.
-        kept = key(frame)
-        identity = (kept.file, kept.line) if kept.file and kept.line else kept[:2] if kept.file else kept
-        return numbers.get(identity) or numbers.setdefault(identity, builder.add([kept]))
+        group = sites.group(place_of(frame, group_by), frame)
+        examples.setdefault(group, frame)
+        return group
 
     tables = dict.fromkeys(table for table, _ in heaps)
-    if key_type == "traceback":
-        moved = {table: builder.add_table(table, ([key(frame)] for frame in table.frames)) for table in tables}
-        return builder.table, [usage.regroup(moved[table]) for table, usage in heaps]
     groups = {table: array("I", map(group_of, [*table.frames, UNKNOWN_FRAME])) for table in tables}
-    sums = [sum_by_frame(table.parents, table.frame_ids, groups[table], usage, cumulative) for table, usage in heaps]
-    return builder.table, sums
+    frames = {group: _frame_of(sites.sites[group], example, group_by) for group, example in examples.items()}
+    if key_type == "traceback":
+        moved = {table: builder.add_table(table, ([frames[group]] for group in groups[table][:-1])) for table in tables}
+        return builder.table, [usage.regroup(moved[table]) for table, usage in heaps]
+    stacks = array("I", [0, *(builder.add([frame]) for frame in frames.values())])
+    sums = (sum_by_frame(table.parents, table.frame_ids, groups[table], usage, cumulative) for table, usage in heaps)
+    return builder.table, [usage.regroup(stacks) for usage in sums]
+
+
+def _frame_of(site: Site, example: Frame, group_by: GroupBy) -> Frame:
+    """Code without a source file has only its module, and then its name or its offset, to go by."""
+    if group_by == "file" and example.location:
+        return Frame("", site.file or site.module)
+    return example._replace(function=site.function, line=site.line, address=0) if example.function else example
 
 
 def apply_filters(heap: Heap, filters: Iterable[FilterLike]) -> Usage:

@@ -5,33 +5,25 @@ from __future__ import annotations
 import gc
 import os
 from _thread import RLock
-from collections.abc import Callable
-from functools import wraps
 from types import ModuleType
 
 from heapsnap_ext.base.unrecorded import unrecorded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, ParamSpec, TypeVar
+    from collections.abc import Callable
+    from typing import Any, TypeVar
 
-    _Arguments = ParamSpec("_Arguments")
-    _Result = TypeVar("_Result")
+    _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # A fork waits for it, or the child would inherit an import or a table that no thread is left to finish.
 lock = RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
-def api_call(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def api_call(function: _Function) -> _Function:
     """The function holds the lock, and what it allocates is not recorded."""
-
-    @wraps(function)
-    def locked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-        with lock:
-            return function(*arguments, **keywords)
-
-    return unrecorded(locked)
+    return unrecorded(function, lock)
 
 
 @api_call

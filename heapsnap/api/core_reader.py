@@ -7,6 +7,7 @@ from dataclasses import replace
 from heapsnap.api.cells import CellNames
 from heapsnap.api.deferred import DeferredSnapshot, Namer, TableCopier
 from heapsnap.api.own_profile import own_profile
+from heapsnap.api.own_session import IncompleteError
 from heapsnap.api.results import Profile, Snapshot
 from heapsnap.collect.frames import FrameReader
 from heapsnap.collect.process_state import read_process
@@ -42,7 +43,7 @@ class NamedStacks:
     def profile(self, state: StateCopy, started_unix_ns: int) -> Profile:
         stacks, header = self._copier.copy(), state_file.header_of(state)
         # Reading changes the arrays, and may have to be done again.
-        state = state._make(part[:] if isinstance(part, bytearray) else part for part in state)
+        state = state._replace(**{name: part[:] for name, part in state._asdict().items() if type(part) is bytearray})
         process = read_process(
             state, self._known, stacks, self._settings, origin_ns=header["start_ns"], last_seen_ns=header["stop_ns"]
         )
@@ -58,4 +59,4 @@ def snapshot_of(tally: Tally, namer: Namer, label: str) -> Snapshot:
 def check_complete(profile: Profile) -> None:
     """A bare number cannot carry a caveat, so none is given that may be too low."""
     if caveats := profile.combined.caveats_hiding(Hides.HEAP):
-        raise HeapsnapError(f"{str(caveats[0]).rstrip('.')}; `tracer.profile` has what was recorded.")
+        raise IncompleteError(f"{str(caveats[0]).rstrip('.')}; `tracer.profile` has what was recorded.")

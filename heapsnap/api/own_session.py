@@ -24,6 +24,10 @@ _FAILURES = {
 }
 
 
+class IncompleteError(HeapsnapError):
+    """A figure was asked for that may be too low, because some blocks were not recorded."""
+
+
 class UnknownPythonError(HeapsnapError):
     """The core has no layout for this interpreter."""
 
@@ -144,7 +148,7 @@ class Meter:
     def read(self) -> Totals:
         tally = embedded_core.tally()
         if not tally or tally.has_lost_blocks:
-            raise HeapsnapError(
+            raise IncompleteError(
                 "heapsnap ran out of room for its state and stopped counting; "
                 "raise the limit on memory or on file sizes."
             )

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import pytest
 
 from heapsnap.analysis.blame import Blame
-from heapsnap.api.own_session import PeakMeter
+from heapsnap.analysis.budget import Limit, check_budget
+from heapsnap.api.own_session import IncompleteError, PeakMeter
 from heapsnap.api.tracer import Tracer
 from heapsnap.collect.settings import MAX_DEPTH
 from heapsnap.errors import HeapsnapError
 from heapsnap.integrations.pytest_leaks import find_leaks, is_clean_the_second_time, release_all_but_leaks
 from heapsnap.integrations.pytest_plugin import PEAK_PROPERTY
-from heapsnap.model import Profile, Usage
+from heapsnap.model import Hides, Profile, Usage
 from heapsnap.reports.rows import size_lines
 from heapsnap.reports.style import Style
 from heapsnap.text import format_bytes, parse_bytes, plural
@@ -25,6 +27,11 @@ _DEFAULT_ALLOWANCE_BYTES = 1024
 
 class _Failure(Exception):
     """Its message is all that pytest is to show."""
+
+
+class _Marker(NamedTuple):
+    size_bytes: int
+    current_thread_only: bool
 
 
 def measure_next_run(item: pytest.Item) -> None:
@@ -56,29 +63,57 @@ def _run_metered(item: pytest.Item, run: Callable[[], None]) -> None:
     try:
         run()
     finally:
-        item.user_properties.append((PEAK_PROPERTY, meter.stop()))
+        with suppress(IncompleteError):  # the test has asked for no limit
+            item.user_properties.append((PEAK_PROPERTY, meter.stop()))
 
 
 def _run_checked(item: pytest.Item, run: Callable[[], None]) -> None:
     __tracebackhide__ = True
     with _failing_the_test():
-        limit_bytes = _marker_size(item, "heap_limit", "size", None)
-        allowed_bytes = _marker_size(item, "heap_no_leaks", "allow", _DEFAULT_ALLOWANCE_BYTES)
-        tracer = Tracer(depth=MAX_DEPTH, tracer="hooks").start()  # an import must show, however deep it goes
+        limit = _read_marker(item, "heap_limit", "size", None)
+        allowance = _read_marker(item, "heap_no_leaks", "allow", _DEFAULT_ALLOWANCE_BYTES)
+        scopes = {marker.current_thread_only for marker in (limit, allowance) if marker}
+        if len(scopes) > 1:
+            raise HeapsnapError("A test is traced once, so give both markers the same current_thread_only.")
+        # An import must show in the stack, however deep it goes.
+        tracer = Tracer(depth=MAX_DEPTH, tracer="hooks", current_thread_only=scopes.pop()).start()
     try:
         run()
         if vars(item).get("_excinfo"):  # unittest has noted a failure or a skip
             return
-        if allowed_bytes is not None:
-            release_all_but_leaks(item, tracer, allowed_bytes)
+        if allowance:
+            with suppress(IncompleteError):  # an exceeded limit comes first
+                release_all_but_leaks(item, tracer, allowance.size_bytes)
     finally:
         tracer.stop()
-        item.user_properties.append((PEAK_PROPERTY, tracer.peak_bytes))
-    if limit_bytes is not None and tracer.peak_bytes > limit_bytes:
-        peak = f"{format_bytes(tracer.peak_bytes)} ({tracer.peak_bytes:,} bytes)"
-        heading = f"The heap peaked at {peak}, above the limit of {limit_bytes:,} bytes:"
-        raise _Failure(_report(heading, tracer.profile, tracer.profile.peak.usage))
-    if allowed_bytes is not None and (leaks := find_leaks(tracer, allowed_bytes)):
+        with suppress(IncompleteError):
+            item.user_properties.append((PEAK_PROPERTY, tracer.peak_bytes))
+    if limit:
+        _check_peak(tracer.profile, limit.size_bytes)
+    if allowance:
+        _check_leaks(item, run, tracer, allowance.size_bytes)
+
+
+def _check_peak(profile: Profile, limit_bytes: int) -> None:
+    """By the rules of `heapsnap check --max-peak`."""
+    (result,) = check_budget(profile, [Limit("peak", limit_bytes)]).results
+    figure = result.figure
+    if result.is_exceeded:
+        what = "The heap and the memory that the test mapped" if figure.unseen_bytes else "The heap"
+        peak = f"{format_bytes(figure.value)} ({figure.value:,} bytes)"
+        heading = f"{what} peaked at {peak}, above the limit of {limit_bytes:,} bytes:"
+        raise _Failure(_report(heading, profile, figure.amounts.usage if figure.amounts else Usage()))
+    if result.doubts:
+        raise _Failure(" ".join(["The limit cannot be checked.", *result.doubts]))
+
+
+def _check_leaks(item: pytest.Item, run: Callable[[], None], tracer: Tracer, allowed_bytes: int) -> None:
+    try:
+        leaks = find_leaks(tracer, allowed_bytes)
+    except IncompleteError:
+        doubts = tracer.profile.combined.caveats_hiding(Hides.HEAP)
+        raise _Failure(" ".join(["Leaks cannot be ruled out.", *map(str, doubts)])) from None
+    if leaks:
         leaked = f"{format_bytes(leaks.total_bytes)} in {plural(leaks.total_count, 'block')}"
         report = _report(f"The test leaked {leaked}:", tracer.profile, leaks)
         if not is_clean_the_second_time(item, run, tracer, allowed_bytes):
@@ -93,18 +128,19 @@ def _failing_the_test() -> Iterator[None]:
         raise _Failure(error) from None
 
 
-def _marker_size(item: pytest.Item, name: str, keyword: str, default_bytes: int | None) -> int | None:
-    """None without the marker."""
+def _read_marker(item: pytest.Item, name: str, keyword: str, default_bytes: int | None) -> _Marker | None:
     marker = item.get_closest_marker(name)
     if marker is None:
         return None
-    size, *others = [*marker.args, *marker.kwargs.values()] or [default_bytes]
-    if not others and marker.kwargs.keys() <= {keyword}:
+    keywords = dict(marker.kwargs)
+    current_thread_only = bool(keywords.pop("current_thread_only", False))
+    size, *others = [*marker.args, *keywords.values()] or [default_bytes]
+    if not others and keywords.keys() <= {keyword}:
         if isinstance(size, str):
-            return parse_bytes(size)
+            return _Marker(parse_bytes(size), current_thread_only)
         if type(size) in (int, float) and 0 <= size < 1 << 63:
-            return int(size)
-    raise HeapsnapError(f'{name} takes one size, as in {name}({keyword}="50 MB").')
+            return _Marker(int(size), current_thread_only)
+    raise HeapsnapError(f'{name} takes one size, as in {name}({keyword}="50 MB"), and optionally current_thread_only.')
 
 
 def _report(heading: str, profile: Profile, usage: Usage) -> str:

@@ -6,8 +6,8 @@ import pytest
 
 PEAK_PROPERTY = "heap_peak_bytes"
 MARKERS = {
-    "heap_limit": "(size): fail if the test's peak heap is above the size, such as '50 MB'.",
-    "heap_no_leaks": "(allow='1 KiB'): fail if more than this outlives the test and its fixtures.",
+    "heap_limit": "(size, current_thread_only=False): fail if the test's peak heap is above the size, such as '50 MB'.",
+    "heap_no_leaks": "(allow='1 KiB', current_thread_only=False): fail if more than this outlives the test.",
 }
 
 

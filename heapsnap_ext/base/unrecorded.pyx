@@ -25,16 +25,24 @@ cdef void set_pause_function(void (*pause)(int step) noexcept nogil) noexcept:
     pause_thread = pause
 
 
-cdef object call_paused(unrecorded self, PyObject **arguments, size_t count, PyObject *names):
-    pause = pause_thread  # the call itself may load the tracer
-    if pause:
-        pause(1)
+cdef object call_repairing(unrecorded self, PyObject **arguments, size_t count, PyObject *names):
     try:
         return PyObject_Vectorcall(self.function, arguments, count, names)
     except BaseException as error:
         if self.repair is not None and not isinstance(error, Exception):
             PyObject_Vectorcall(self.repair, arguments, count, names)
         raise
+
+
+cdef object call_paused(unrecorded self, PyObject **arguments, size_t count, PyObject *names):
+    pause = pause_thread  # the call itself may load the tracer
+    if pause:
+        pause(1)
+    try:
+        if self.lock is None:
+            return call_repairing(self, arguments, count, names)
+        with self.lock:
+            return call_repairing(self, arguments, count, names)
     finally:
         if pause:
             pause(-1)
@@ -42,10 +50,11 @@ cdef object call_paused(unrecorded self, PyObject **arguments, size_t count, PyO
 
 cdef class unrecorded:
     cdef void *vectorcall
-    cdef object function, repair
+    cdef object function, lock, repair
     cdef dict __dict__
 
-    def __cinit__(self, function):
+    def __cinit__(self, function, lock=None):
+        self.lock = lock
         self.function = self.__wrapped__ = function
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(self, name, getattr(function, name))

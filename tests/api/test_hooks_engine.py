@@ -211,6 +211,8 @@ def test_a_forked_child_leaves_the_parent_alone_and_can_trace_itself():
 
 @pytest.mark.parametrize("environment", [{}, {"PYTHONMALLOC": "malloc"}, {"PYTHONDEVMODE": "1"}])
 def test_it_crosses_tracemalloc_in_any_order_and_may_be_left_running(environment):
+    if "t" in sys.abiflags and "PYTHONMALLOC" in environment:
+        pytest.skip("a free-threaded build has no such allocator")
     script = """
     import itertools, tracemalloc
     def small_objects():

@@ -3,6 +3,7 @@
 import itertools
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from python_runs import run_script
@@ -63,6 +64,8 @@ def test_an_interrupt_anywhere_in_a_start_or_a_stop_leaves_nothing_running(engin
         if not was_interrupted:
             break
     assert number > 20
+    with ThreadPoolExecutor() as pool:  # no lock was left held
+        assert pool.submit(lambda: tracer.heap_bytes).result(60)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

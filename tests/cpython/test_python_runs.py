@@ -345,3 +345,57 @@ def test_free_threads_have_every_object_on_its_line(tmp_path):
     profile = record_source(tmp_path, require_python("3.14t"), FREE_THREADS)
     assert by_line(profile, profile.end.usage, tmp_path / "app.py")[5] == 4 * 10_000 * 40
     assert by_line(profile, profile.processes[0].allocated, tmp_path / "app.py")[5] == 20 * 4 * 10_000 * 40
+
+
+NAMED_THREADS = """
+import concurrent.futures, threading
+kept = []
+def keep(size): kept.append(bytes(size))
+def rename():
+    keep(3_000_000)
+    threading.current_thread().name = "second half"
+    keep(4_000_000)
+class Worker(threading.Thread):
+    def __init__(self):
+        self.role = "not its name"
+        super().__init__(name="subclass")
+        vars(self).update(dict.fromkeys(map(str, range(50))))
+    def run(self): keep(5_000_000)
+threads = [threading.Thread(target=keep, args=[2_000_000], name="größer than fifteen bytes")]
+threads += [threading.Thread(target=rename, name="first half"), Worker()]
+for thread in threads:
+    thread.start(), thread.join()
+with concurrent.futures.ThreadPoolExecutor(1, "rpc") as pool:
+    pool.submit(keep, 6_000_000)
+keep(1_000_000)
+"""
+
+
+def test_threads_have_the_names_that_threading_gave_them(python, tmp_path):
+    rows = record_source(tmp_path, python, NAMED_THREADS).top(by="end", group_by="thread", focus="keep")
+    names = ["main", "größer than fifteen bytes", "first half", "second half", "subclass", "rpc_0"]
+    assert {row.name: row.size // 1_000_000 for row in rows} == {name: names.index(name) + 1 for name in names}
+
+
+MANY_PATHS = """
+import random
+def leaf(items, index): items[index] = bytes(100)
+def down(path, *rest):
+    if path == 1: return leaf(*rest)
+    if path & 1: return down(path >> 1, *rest)
+    return down(path >> 1, *rest)
+paths = [path for path in range(256, 512) for _ in range(path - 255)]
+random.Random(1).shuffle(paths)
+items = [None] * len(paths)
+for index, path in enumerate(paths):
+    down(path, items, index)
+"""
+
+
+def test_paths_that_come_back_in_any_order_keep_their_own_blocks(python, tmp_path):
+    found = {}
+    for row in record_source(tmp_path, python, MANY_PATHS).end.statistics("traceback"):
+        if row.function == "leaf":
+            turns = [frame.line == 6 for frame in row.traceback if frame.line in (6, 7)]
+            found[sum(turn << place for place, turn in enumerate(turns))] = row.count
+    assert found == {path: path + 1 for path in range(256)}

@@ -31,7 +31,7 @@ def outcome(request, tmp_path_factory):
 
 def test_only_the_tests_that_should_fail_do(outcome):
     _, failures = outcome
-    assert len(failures) == 22
+    assert len(failures) == 26
     assert {name: text for name, text in failures.items() if bool(text) != ("fails" in name)} == {}
 
 
@@ -58,17 +58,46 @@ def test_other_failures_keep_their_own_words(outcome):
 def test_the_option_lists_each_peak(outcome):
     output, _ = outcome
     rows = [line.split() for line in output.partition(" peak heap ")[2].splitlines() if "test_marked.py::" in line]
-    assert rows[:3] == [
-        ["28.6", "MiB", "test_marked.py::test_unmarked"],
-        ["6.7", "MiB", "test_marked.py::test_with_a_tracer_of_its_own"],
-        ["5.7", "MiB", "test_marked.py::test_fails_above_the_limit"],
-    ]
-    assert sum(row[1].endswith("B") for row in rows) == 20
+    assert rows[0] == ["28.6", "MiB", "test_marked.py::test_unmarked"]
+    assert ["6.7", "MiB", "test_marked.py::test_with_a_tracer_of_its_own"] in rows
+    assert ["5.7", "MiB", "test_marked.py::test_fails_above_the_limit"] in rows
+    assert sum(row[1].endswith("B") for row in rows) == 24
+
+
+CUT_SHORT = """
+import resource, pytest
+resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
+def fill_the_state():
+    for number in range(30_000):
+        exec(compile("[]", f"{number:0400}", "exec"))
+@pytest.mark.heap_limit("10 MB")
+def test_limit():
+    fill_the_state()
+    bytes(50_000_000)
+@pytest.mark.heap_limit("10 MB")
+def test_exceeded():
+    bytes(50_000_000)
+    fill_the_state()
+@pytest.mark.heap_no_leaks("10 MB")
+def test_leaks():
+    fill_the_state()
+def test_unmarked():
+    pass
+"""
+
+
+def test_no_marker_passes_when_the_recording_stopped(tmp_path):
+    (tmp_path / "test_cut.py").write_text(CUT_SHORT)
+    _, failures = run_pytest(tmp_path, "--heapsnap")
+    assert re.match(r"The limit cannot be checked\. The profile of \S+ is incomplete", failures["test_limit"])
+    assert failures["test_exceeded"].startswith("The heap peaked at 47.7 MiB")
+    assert re.match(r"Leaks cannot be ruled out\. The profile of \S+ is incomplete", failures["test_leaks"])
+    assert failures["test_unmarked"] == ""
 
 
 def test_unused_it_loads_nothing(tmp_path):
     (tmp_path / "test_plain.py").write_text(
-        "import sys\ndef test():\n    assert not {'heapsnap.model', 'heapsnap.record'} & sys.modules.keys()"
+        "import sys\ndef test():\n    assert not {'heapsnap.model', 'heapsnap.api'} & sys.modules.keys()"
     )
     output, failures = run_pytest(tmp_path, status=0)
     assert failures == {"test": ""} and "peak heap" not in output

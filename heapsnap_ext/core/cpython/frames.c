@@ -1,35 +1,48 @@
 // Walks a thread's Python frames, reusing the outer part of its previous walk, and mixes native frames in.
 //
-// Only the thread itself changes its frames, so this needs no GIL.
+// Only the thread itself changes its frames, so this needs no GIL. A stack that was seen lately is known by a hash of
+// its frames' instruction pointers. Only other stacks have their instructions turned into lines.
 #include "base/memory.h"
 #include "cpython/code.h"
 #include "cpython/lending.h"
+#include "cpython/thread_objects.h"
 #include "cpython/thread_states.h"
 #include "cpython/tracemalloc/exclusion.h"
 #include "heap/capture.h"
 
 // A frame may have a shim, and an import takes several levels that are one frame.
-enum { LEVELS_PER_FRAME = 2, SPARE_LEVELS = 128, HINT_BITS = 8 };
+enum { LEVELS_PER_FRAME = 2, SPARE_LEVELS = 128, HINT_BITS = 8, SEEN_BITS = 16, SEEN_WAYS = 8, MOST_OUTER_SHIMS = 2 };
 
 struct python_level {
     const char *frame;
     uintptr_t instruction; // points into the code object, so it tells the function too
+    uint64_t hash;         // of the instructions up to this level
+    // These two are set only up to the walker's `numbered_count`.
     uint32_t number;       // as a frame; HS_FRAME_HIDDEN for a shim or a frame that has not started
     uint16_t path_length;  // with this level's frame
+
     uint16_t module_level; // of the innermost module body that is being imported, up to this level; or 0
 };
 
 struct python_walker {
     struct path path, mixed_path;
-    uint32_t level_count, reusable_count, needed_count, generation;
+    uint32_t level_count, reusable_count, numbered_count, needed_count, generation;
     uint32_t stack; // that the levels stand for, if they alone do
     bool is_cut;
+    struct thread_object thread_object;
     const char **fresh;             // innermost first
     uint16_t hints[1 << HINT_BITS]; // the level that a frame's address had
     struct python_level levels[];   // outermost first, from 1; level 0 has only the address of the frame outside them
 };
 
+// A word is `hash << HS_STACK_BITS | stack`, and any thread may replace it.
+static PER_SESSION uint64_t *seen_stacks;
+
 __attribute__((noinline)) static struct python_walker *make_walker(struct thread *thread) {
+    uint64_t *none = NULL, *seen = ACQUIRE(seen_stacks) ?: memory_map(sizeof *seen << SEEN_BITS);
+    if (!seen)
+        return NULL;
+    __atomic_compare_exchange_n(&seen_stacks, &none, seen, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
     uint32_t needed_count = LEVELS_PER_FRAME * session.config.depth + SPARE_LEVELS;
     size_t capacity = KEPT_SHARE * needed_count + 1;
     size_t mixed_capacity = capacity + KEPT_SHARE * thread->native.needed_count;
@@ -67,9 +80,9 @@ HOT uint32_t number_of(const char *frame) {
     const char *code = code_of(frame);
     intptr_t index = (intptr_t)(instruction_of(frame) - first_instruction(frame, code)) / 2;
     bool has_started = index >= FIELD(int32_t, code, layout->code_first_traceable);
-    if (!has_started && FIELD(uint8_t, frame, layout->frame_owner) != OWNED_BY_GENERATOR)
-        return HS_FRAME_HIDDEN;
-    return frame_of_instruction(code, index < 0 ? 0 : index);
+    // Asked even for a hidden frame, so that the death of its code changes `code_generation`.
+    uint32_t number = frame_of_instruction(code, index < 0 ? 0 : index);
+    return has_started || FIELD(uint8_t, frame, layout->frame_owner) == OWNED_BY_GENERATOR ? number : HS_FRAME_HIDDEN;
 }
 
 // One frame stands for a run of the import machinery's, or of the interpreter's.
@@ -96,6 +109,19 @@ HOT uint32_t find_change(const struct python_level *levels, uint32_t level, size
     return level == last ? 0 : level;
 }
 
+// NULL if the walk did not get there.
+static const char *outermost_frame(const struct python_walker *walker) {
+    for (uint32_t level = 1; !walker->is_cut && level <= walker->level_count; level++)
+        if (!is_shim(walker->levels[level].frame))
+            return walker->levels[level].frame;
+    return NULL;
+}
+
+HOT uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
 HOT void walk(struct python_walker *walker, const char *frame) {
     if (UNLIKELY(walker->generation != LOAD(code_generation))) {
         walker->generation = ACQUIRE(code_generation);
@@ -113,22 +139,69 @@ HOT void walk(struct python_walker *walker, const char *frame) {
         }
         walker->fresh[fresh_count++] = frame;
     }
-    walker->path.length = walker->levels[kept].path_length;
     if (!kept) {
+        walker->is_cut = frame;
         walker->levels[0].frame = frame;
-        if ((walker->is_cut = frame))
-            path_push(&walker->path, HS_FRAME_CUT);
+        walker->levels[0].hash = mix(~(uint64_t)walker->generation, (uint64_t)walker->is_cut << 32);
     }
-    while (fresh_count) {
-        frame = walker->fresh[--fresh_count];
-        uint32_t number = number_of(frame);
-        uint32_t module = is_module_body(&walker->path, frame, number) ? kept + 1 : walker->levels[kept].module_level;
+    walker->numbered_count = kept < walker->numbered_count ? kept : walker->numbered_count;
+    walker->level_count = walker->reusable_count = kept + fresh_count;
+    uint64_t hash = walker->levels[kept].hash;
+    for (uint32_t level = kept + 1, module_level = walker->levels[kept].module_level; fresh_count; level++) {
+        struct python_level *entry = &walker->levels[level];
+        entry->frame = frame = walker->fresh[--fresh_count];
+        entry->instruction = instruction_of(frame);
+        uint64_t owner = FIELD(uint8_t, frame, python.layout.frame_owner);
+        entry->hash = hash = mix(hash, entry->instruction | owner << 56);
+        entry->module_level = module_level;
+        walker->hints[hint_index(frame)] = level;
+    }
+    if (UNLIKELY(kept <= MOST_OUTER_SHIMS)) {
+        const char *outermost = outermost_frame(walker);
+        thread_object_find(&walker->thread_object, outermost, outermost ? code_of(outermost) : NULL);
+    }
+}
+
+// Brings the path up to date with the levels.
+static void number_levels(struct python_walker *walker) {
+    struct python_level *levels = walker->levels;
+    walker->path.length = levels[walker->numbered_count].path_length;
+    if (!walker->numbered_count && walker->is_cut)
+        path_push(&walker->path, HS_FRAME_CUT);
+    for (uint32_t level = walker->numbered_count + 1; level <= walker->level_count; level++) {
+        uint32_t number = levels[level].number = number_of(levels[level].frame);
+        bool is_module = is_module_body(&walker->path, levels[level].frame, number);
+        levels[level].module_level = is_module ? level : levels[level - 1].module_level;
         push_collapsing(&walker->path, number);
-        walker->levels[++kept] =
-            (struct python_level){frame, instruction_of(frame), number, walker->path.length, module};
-        walker->hints[hint_index(frame)] = kept;
+        levels[level].path_length = walker->path.length;
     }
-    walker->level_count = walker->reusable_count = kept;
+    walker->numbered_count = walker->level_count;
+}
+
+// Most of the cost is the cache miss. So the stacks of one call, which come one after another, share a cache line.
+HOT uint64_t *seen_line(const struct python_level *innermost) {
+    size_t line = (innermost[-1].hash >> 40) + (innermost->instruction >> 8);
+    return &seen_stacks[line * SEEN_WAYS % (1 << SEEN_BITS)];
+}
+
+HOT uint32_t find_seen_stack(const struct python_level *innermost) {
+    const uint64_t *line = seen_line(innermost);
+    for (size_t way = 0; way < SEEN_WAYS; way++) {
+        uint64_t stack = LOAD(line[(innermost->hash + way) % SEEN_WAYS]) ^ innermost->hash << HS_STACK_BITS;
+        if (stack < 1 << HS_STACK_BITS)
+            return stack;
+    }
+    return HS_STACK_NONE;
+}
+
+// In a full line it replaces any one, by its own number.
+static void add_seen_stack(const struct python_level *innermost, uint32_t stack) {
+    uint64_t *line = seen_line(innermost);
+    size_t way = 0;
+    while (way < SEEN_WAYS && LOAD(line[(innermost->hash + way) % SEEN_WAYS]))
+        way++;
+    way = way < SEEN_WAYS ? innermost->hash + way : stack;
+    STORE(line[way % SEEN_WAYS], innermost->hash << HS_STACK_BITS | stack);
 }
 
 // Puts in `fresh[level - 1]` an address within the C frame of the evaluation loop that runs each level.
@@ -182,9 +255,17 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
     if (UNLIKELY(!walker) && !(walker = make_walker(thread)))
         return capture_native_stack(thread, caller);
     walk(walker, frame);
+    const struct python_level *innermost = &walker->levels[walker->level_count];
+    if (LIKELY(walker->level_count) && LIKELY(walker->stack = find_seen_stack(innermost)))
+        return walker->stack;
     walker->stack = HS_STACK_NONE;
-    if (LIKELY(walker->path.length && !session.config.native))
-        return walker->stack = stack_of_path(&walker->path);
+    number_levels(walker);
+    if (LIKELY(walker->path.length && !session.config.native)) {
+        walker->stack = stack_of_path(&walker->path);
+        if (walker->level_count)
+            add_seen_stack(innermost, walker->stack);
+        return walker->stack;
+    }
     if (python.uses_tracemalloc && exclusion_is_table_block(caller))
         return HS_STACK_IGNORED;
     // Starting the interpreter takes tens of thousands of blocks, and nothing of the program's is on the stack.
@@ -200,15 +281,17 @@ __attribute__((noinline)) static uint32_t capture_afresh(struct thread *thread, 
 uint32_t python_capture_stack(struct thread *thread, const struct caller *caller) {
     if (python_has_ended())
         return HS_STACK_NONE;
-    const void *thread_state = find_running_state(thread, caller).state;
-    const char *frame = thread_state ? python_top_frame(thread_state) : NULL;
+    struct running_state running = find_running_state(thread, caller);
+    const char *frame = running.state ? python_top_frame(running.state) : NULL;
+    if (UNLIKELY(!frame))
+        return borrow_stack(thread, caller) ?: capture_afresh(thread, caller, running.state, frame);
     const struct python_walker *walker = thread->python;
     // One instruction often makes many objects.
-    if (LIKELY(walker) && walker->stack && walker->levels[walker->level_count].frame == frame &&
-        walker->generation == ACQUIRE(code_generation) &&
-        !find_change(walker->levels, walker->level_count, python.layout.frame_previous))
-        return lend_stack(thread, walker->stack, caller->pc);
-    if (UNLIKELY(!frame))
-        return borrow_stack(thread, caller) ?: capture_afresh(thread, caller, thread_state, frame);
-    return lend_stack(thread, capture_afresh(thread, caller, thread_state, frame), caller->pc);
+    bool is_unchanged = LIKELY(walker) && walker->stack && walker->levels[walker->level_count].frame == frame &&
+                        walker->generation == ACQUIRE(code_generation) &&
+                        !find_change(walker->levels, walker->level_count, python.layout.frame_previous);
+    uint32_t stack = is_unchanged ? walker->stack : capture_afresh(thread, caller, running.state, frame);
+    if (LIKELY(thread->python) && thread->python->thread_object.frame && running.is_attached)
+        thread_object_pass_name(&thread->python->thread_object, thread);
+    return lend_stack(thread, stack, caller->pc);
 }

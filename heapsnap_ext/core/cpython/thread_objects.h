@@ -1,11 +1,19 @@
-// Reads the name of a `threading.Thread` without calling the interpreter, since a hook may run no Python code.
+// Labels a thread with the name of its `threading.Thread`, of which the kernel learns 15 bytes, and none before 3.14.
 //
-// The calling thread is attached. Before 3.14 the kernel never learns the name, and then only its first 15 bytes.
+// It reads the object's memory, since a hook may run no Python code.
 #pragma once
 
-#include "base/system.h"
+#include "heap/threads.h"
 
-// Whether this is the code of `Thread._bootstrap`, the outermost frame of every thread that `threading` starts.
-bool is_thread_bootstrap(const void *code);
-// The str that names the Thread of such a frame, or NULL. `index` remembers where it was among the attributes.
-const void *thread_name_in(const char *frame, uint32_t *index);
+// Only its thread uses it.
+struct thread_object {
+    const char *frame; // of `Thread._bootstrap`, whose `self` it is; NULL in other threads
+    const void *key, *name; // the strings "_name" and its value, as last seen
+    size_t index;           // of that key among the attributes
+    int32_t tid;            // of the thread that has been given the name
+};
+
+// For a thread whose outermost frame may have changed. Both are NULL if that is not known.
+void thread_object_find(struct thread_object *object, const char *outermost_frame, const void *code);
+// Cheap if the name is unchanged. The calling thread is attached, and in the core.
+void thread_object_pass_name(struct thread_object *object, struct thread *thread);

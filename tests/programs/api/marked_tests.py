@@ -8,6 +8,8 @@ import datetime
 import functools
 import json
 import logging
+import mmap
+import queue
 import re
 import threading
 import unittest
@@ -60,6 +62,42 @@ def test_below_the_limit_whatever_the_fixtures_hold(large_fixture):
 @pytest.mark.heap_limit("1 kB")
 def test_fails_for_its_own_reason():
     assert len(make(1_000_000)) == 0, "its own reason"
+
+
+@pytest.fixture
+def background():
+    """Gives a function that makes a running thread keep 8 MB."""
+    requests, answers = queue.SimpleQueue(), queue.SimpleQueue()
+    thread = threading.Thread(target=lambda: [answers.put(KEPT.append(make(size))) for size in iter(requests.get, 0)])
+    thread.start()
+    yield lambda: requests.put(8_000_000) or answers.get()
+    requests.put(0)
+    thread.join()
+
+
+@pytest.mark.heap_limit("3 MB", current_thread_only=True)
+@no_leaks(current_thread_only=True)
+def test_another_thread_is_left_out(background):
+    background()
+    make(2_000_000)
+
+
+@pytest.mark.heap_limit("3 MB", current_thread_only=True)
+def test_fails_for_its_own_thread(background):
+    background()
+    make(4_000_000)
+
+
+@no_leaks
+def test_fails_for_another_thread(background):
+    background()
+
+
+@pytest.mark.heap_limit("5 MB")
+def test_fails_for_mapped_memory():
+    with mmap.mmap(-1, 20_000_000, mmap.MAP_PRIVATE) as pages:
+        for offset in range(0, len(pages), mmap.PAGESIZE):
+            pages[offset] = 1
 
 
 @pytest.mark.heap_limit("lots")

@@ -31,6 +31,7 @@ static bool start_session(const struct hs_config *config, int file, enum tracing
     wanted_config = config;
     state_file = file;
     session.counts_only = scope == TRACING_COUNTS_ONLY;
+    session.only_tid = scope == TRACING_ONE_THREAD ? SYSCALL(gettid) : 0;
     session.pauses = 0;
     bool is_started = session_start();
     wanted_config = NULL;
@@ -70,6 +71,7 @@ void tracing_stop(bool is_forked) {
 
 void tracing_count_only(void) {
     session.counts_only = true;
+    session.only_tid = 0;
     session_pause(0);
 }
 
