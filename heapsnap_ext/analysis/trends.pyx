@@ -15,13 +15,14 @@ cdef enum:
     SHAPE_POINTS = 8
 
 LAST_MOMENT = LAST
-cdef double MIN_SPAN = 0.125
-cdef double CLOSING_STRETCH = 0.2
+cdef double MIN_SPAN = 0.125  # of the run: a shorter climb is one step
+cdef double CLOSING_STRETCH = 0.2  # of the run
 cdef double MIN_PACE = 0.33  # of the stretch before; a cache that is nearly full slows down more
-cdef double NOISE_FACTOR = 2
-cdef double MIN_RECENT_SHARE = 0.15
-cdef double TRICKLE_SHARE = 0.01
-cdef double EARLIEST_TOP = 0.4, EARLIEST_RELEASE = 0.7  # for a fall to be the final one
+cdef double NOISE_FACTOR = 2  # growth must be so many times what is usually held in passing
+cdef double MIN_RECENT_SHARE = 0.15  # of all its growth, for a line under heavy noise
+cdef double TRICKLE_SHARE = 0.01  # of its growth: what comes first or last does not lengthen a climb
+cdef double MIN_FALL = 0.1  # of its growth: less is noise, not a clean-up
+cdef double EARLIEST_TOP = 0.4, EARLIEST_RELEASE = 0.7  # of the run: where a final fall begins, and is half done
 cdef array.array AMOUNTS = array.array("q"), INDICES = array.array("I"), MOMENTS = array.array("B")
 
 
@@ -116,7 +117,10 @@ cdef GroupClimb judge(const int64_t *levels, int64_t min_bytes):
     cdef bint is_freed = False
     if not climb.goes_on and top < LAST:
         earlier = climb_until(levels, top)
-        if earlier.size_bytes and 10 * fall_bytes >= earlier.size_bytes:
+        # A worker's last task looks like this too, but the one before it took as much.
+        halfway = (earlier.first + earlier.last) // 2
+        is_new_high = levels[top] - highest(levels, 0, halfway) > MIN_FALL * earlier.size_bytes
+        if earlier.size_bytes and is_new_high and fall_bytes >= MIN_FALL * earlier.size_bytes:
             climb, is_freed = earlier, 2 * fall_bytes > earlier.size_bytes
     if climb.size_bytes < min_bytes:
         return None
@@ -130,10 +134,9 @@ cdef GroupClimb judge(const int64_t *levels, int64_t min_bytes):
 
 
 cdef int start_of_final_fall(const int64_t *levels) noexcept:
+    """LAST if there is none."""
     cdef int moment, top = LAST
-    cdef int64_t high = 0
-    for moment in range(<int>(EARLIEST_TOP * LAST), LAST + 1):
-        high = max(high, levels[moment])
+    cdef int64_t high = highest(levels, <int>(EARLIEST_TOP * LAST), LAST)
     while top and 2 * levels[top] < high + levels[LAST]:
         top -= 1
     if top < EARLIEST_RELEASE * LAST:
@@ -217,6 +220,14 @@ cdef Gain gain_in(const int64_t *steps, int start, int end) noexcept:
         gain.size_bytes += steps[moment]
         gain.largest_bytes = max(gain.largest_bytes, steps[moment])
     return gain
+
+
+cdef int64_t highest(const int64_t *levels, int start, int end) noexcept:
+    cdef int64_t high = 0
+    cdef int moment
+    for moment in range(start, end + 1):
+        high = max(high, levels[moment])
+    return high
 
 
 cdef int64_t usual_step(const int64_t *steps, int start, int end) noexcept:

@@ -66,6 +66,11 @@ def test_a_clean_up_that_takes_half_of_the_snapshots_but_little_time_is_the_end(
     assert growth.trend == Trend.FREED_AT_EXIT and growth.growth_bytes >= 49 * MIB
 
 
+def test_a_workers_last_task_is_no_growth():
+    heaps = [{"task": MIB * (min(step, 10) * 7 if step < 15 else max(step - 30, 0))} for step in range(100)]
+    assert not growth_of(profile_of(*heaps, {}))
+
+
 def test_much_that_was_freed_at_exit_ranks_above_little_that_was_not():
     heaps = [{"queue": MIB * step // 4, "log": 9000 * step} for step in range(100)]
     assert [*growth_of(profile_of(*heaps, {"log": 900_000}))] == ["queue", "log"]
