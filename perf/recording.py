@@ -70,6 +70,18 @@ def beside_memray(name: str, size: int) -> list[Entry]:
     return [by.bare([by.PYTHON, *script]), by.heapsnap([by.PYTHON, *script]), by.memray(script)]
 
 
+def redis() -> list[Entry]:
+    driver: Command = [by.PYTHON, PROGRAMS / "redis_load.py"]
+    return [replace(entry, run=[*driver, *entry.run]) for entry in beside_heaptrack("redis-server")]
+
+
+ALLOCATORS = [
+    Benchmark("allocators/pandas-arrow", lambda: beside_memray("arrow_strings.py", 3_000_000), 1.2),
+    Benchmark("allocators/polars", lambda: beside_memray("polars_queries.py", 3_000_000), 1.2),
+    Benchmark("allocators/redis", redis, 1.2),
+]
+
+
 def short_processes(count: int) -> list[Entry]:
     """heaptrack does not follow children, and Massif takes half a second for each."""
     program = ["sh", "-c", f"for i in $(seq {count}); do /bin/true; done"]
@@ -107,6 +119,7 @@ def operation(name: str) -> list[Entry]:
 def benchmarks() -> Iterator[Benchmark]:
     yield from HEADLINE
     yield from SAMPLING
+    yield from ALLOCATORS
     for name in OPERATIONS:
         yield Benchmark(f"micro/{name}", partial(operation, name))
     for name, (usual, entries) in UNTUNED.items():

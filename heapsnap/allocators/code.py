@@ -6,6 +6,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from heapsnap.allocators.stubs import Stub
@@ -13,7 +14,8 @@ from heapsnap.symbols.elf import STT_FUNC, Elf, c_string
 
 _SHF_EXECINSTR = 4
 _PLT_ENTRY_BYTES = 16
-_MOST_CALL_DEPTH = 4
+_MOST_CALL_DEPTH = _MOST_PARTS = 4
+_NEIGHBOURHOOD_BYTES = 48 << 10
 # Since Rust 1.88 the global allocator's names are mangled. Link-time optimisation numbers local names.
 _DECORATION = re.compile(r"^_RNvCs\w+?_7___rustc\d+_|(\.llvm|\.lto_priv)\.\d+$")
 
@@ -80,24 +82,37 @@ class Code:
                 callers[target] += filter(None, map(self.at, sources))
         return callers
 
-    def imports_reached(self, function: Function) -> set[str]:
-        """The functions of other modules that it calls, itself or through a few of this module's."""
-        imports: set[str] = set()
-        seen = level = {function.address}
-        for _ in range(_MOST_CALL_DEPTH + 1):
-            targets = {self._slots.get(each, each) for address in level for each in self._references(address)}
-            imports |= {target for target in targets if isinstance(target, str)}
-            level = {target for target in targets if isinstance(target, int)} - seen
-            seen = seen | level
-        return imports
+    def parts_of(self, name: str) -> list[Function]:
+        """The pieces that GCC splits off a function, to inline its first test into its callers."""
+        return [function for number in range(_MOST_PARTS) for function in self.named.get(f"{name}.part.{number}", ())]
 
-    def _references(self, address: int) -> Iterable[int]:
-        function = self.at(address)
-        if function and function.address != address:
-            return ()
-        size_bytes = function.size_bytes if function else _PLT_ENTRY_BYTES
-        references = list(self.processor.references(self.read(address, size_bytes), address))
-        return references if function else references[:1]
+    def aliases_of(self, function: Function) -> list[Function]:
+        return self.functions[self._index_after(function.address - 1) : self._index_after(function.address)]
+
+    def neighbours_of(self, function: Function) -> list[Function]:
+        """Those that may come from the same source file. Compilers put main apart."""
+        first, last = (self._index_after(function.address + side * _NEIGHBOURHOOD_BYTES) for side in (-1, 1))
+        return self.functions[first:last] + self.named.get("main", [])
+
+    def references(self, function: Function) -> set[int]:
+        """The addresses outside it that it branches to or loads from."""
+        found = self.processor.references(self.read(function.address, function.size_bytes), function.address)
+        return {address for address in found if not 0 <= address - function.address < function.size_bytes}
+
+    def reached_from(self, functions: Iterable[Function]) -> set[int | str]:
+        """What they lead to within a few calls: addresses in this module, and the names of others' symbols."""
+        reached: set[int | str] = {function.address for function in functions}
+        level = set(reached)
+        for _ in range(_MOST_CALL_DEPTH + 1):
+            addresses = (address for address in level if isinstance(address, int))
+            level = {self._slots.get(each, each) for at in addresses for each in self._references_at(at)} - reached
+            reached |= level
+        return reached
+
+    def _references_at(self, address: int) -> Iterable[int]:
+        if function := self.at(address):
+            return self.references(function) if function.address == address else ()
+        return islice(self.processor.references(self.read(address, _PLT_ENTRY_BYTES), address), 1)
 
     @cached_property
     def _slots(self) -> dict[int, int | str]:

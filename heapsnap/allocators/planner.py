@@ -1,61 +1,55 @@
 """Decides which of a module's functions the core patches. An allocator is taken whole or not at all."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from heapsnap.allocators import aarch64, x86_64
 from heapsnap.allocators.code import Code, Function, Processor
+from heapsnap.allocators.inlining import inlined_into
 from heapsnap.allocators.signatures import Role, Signature, parse
-from heapsnap.allocators.stubs import RefusedError, Stub, Trait, pack_plan
+from heapsnap.allocators.stubs import Plan, RefusedError, Stub, Trait
 from heapsnap.allocators.table import ALLOCATORS, Allocator
 from heapsnap.symbols.demangle import demangle
 from heapsnap.symbols.elf import Elf
 
 _PROCESSORS: dict[int, Processor] = {62: x86_64, 183: aarch64}  # by e_machine
 _MOST_MOVED_BYTES = 32
+_EMPTY_BYTES = 5  # a landing pad and a return
 _SYSTEM_MEMORY = {"mmap", "mmap64", "sbrk"}
 
 Entries = dict[Function, Signature]
 
 
-class Plan(NamedTuple):
-    entries: list[bytes]
-    refusals: list[str]
-
-    def pack(self) -> bytes:
-        return pack_plan(self.entries, self.refusals)
-
-
 def plan(elf: Elf, named_allocators: Sequence[str]) -> Plan:
     processor = _PROCESSORS.get(elf.header.machine)
     if processor is None:
-        return Plan([], ["this processor's code cannot be patched"])
+        return Plan(refusals=["this processor's code cannot be patched"])
     planner = _Planner(Code(elf, processor))
-    for text in named_allocators:
-        planner.take_named(parse(text))
+    for number, text in enumerate(named_allocators):
+        planner.take_named(number, parse(text))
     for allocator in ALLOCATORS:
         planner.take_known(allocator)
-    return Plan([entry for _, entry in sorted(planner.entries.values())], planner.refusals)
+    return planner.plan
 
 
 class _Planner:
     def __init__(self, code: Code) -> None:
         self._code = code
-        self.entries: dict[int, tuple[Role, bytes]] = {}  # by the function's address
-        self.refusals: list[str] = []
+        self.plan = Plan()
         self._refused: set[int] = set()
-        self._taken_count = 0
+        self._has_known_allocator = False
 
-    def take_named(self, signatures: list[Signature]) -> None:
+    def take_named(self, number: int, signatures: list[Signature]) -> None:
         entries = {function: each for each in signatures for function in self._functions_called(each.name)}
-        name = f"--allocator {signatures[0].name}"
-        missing = [each.name for each in signatures if each not in entries.values()]
-        if entries and missing:
-            self.refusals.append(f"{name}: {missing[0]} has no symbol, perhaps because it is inlined")
-        elif entries:
-            self._take(name, entries, Trait.IS_POOL | Trait.KEEPS_REGISTERS)
+        if entries:
+            self.plan.named_allocators |= 1 << number
+            missing = [each.name for each in signatures if each not in entries.values()]
+            doubt = f"{missing[0]} has no symbol, perhaps because it is inlined" if missing else ""
+            self._take(
+                f"--allocator {signatures[0].name}", entries, Trait.IS_POOL | Trait.KEEPS_REGISTERS, doubt, number
+            )
 
     def _functions_called(self, name: str) -> list[Function]:
+        """Not the compiler's clones, whose parameters may differ."""
         last_word = name.rpartition("::")[2]
         return self._code.named.get(name) or [
             function
@@ -66,24 +60,20 @@ class _Planner:
         ]
 
     def take_known(self, allocator: Allocator) -> None:
-        code, signatures = self._code, parse(allocator.functions)
-        if any(name.endswith(allocator.unless) for name in code.named):
+        if any(name.endswith(allocator.unless) for name in self._code.named):
             return
         for prefix in self._prefixes(allocator):
-            entries = {function: each for each in signatures for function in code.named.get(prefix + each.name, ())}
+            entries = self._entries(allocator, prefix)
             makers = [function for function, signature in entries.items() if signature.makes_blocks]
-            if not makers or len(makers) == len(entries):
+            if not 0 < len(makers) < len(entries) or (allocator.is_front and self._leads_to_counted(allocator, makers)):
                 continue
             traits = Trait.IS_STANDARD if allocator.is_standard else Trait(0)
-            if allocator.is_front or allocator.is_standard:
-                imports = {function: code.imports_reached(function) for function in entries}
-                if allocator.is_front and self._is_seen_behind(
-                    allocator, set().union(*map(imports.__getitem__, makers))
-                ):
-                    continue
-                # A compiler that sees all the code that a call runs may keep values in registers that it leaves alone.
-                traits |= Trait(0) if all(imports.values()) else Trait.KEEPS_REGISTERS
-            self._take(allocator.name, entries, traits, self._doubt(allocator, entries, prefix))
+            if allocator.is_small and not all(map(self._calls_another_module, entries)):
+                traits |= Trait.KEEPS_REGISTERS
+            is_part_of_known = allocator.is_standard and self._has_known_allocator
+            copier = None if is_part_of_known else inlined_into(self._code, allocator, entries)
+            doubt = f"it is inlined into {demangle(copier.name)[:80]}" if copier else ""
+            self._has_known_allocator |= self._take(allocator.name, entries, traits, doubt)
 
     def _prefixes(self, allocator: Allocator) -> list[str]:
         found = {"" for mark in allocator.marks if mark in self._code.named}
@@ -91,47 +81,45 @@ class _Planner:
             found |= {name.removesuffix(end) for name in self._code.named if name.endswith(end)}
         return sorted(prefix for prefix in found if not prefix or prefix.endswith("_"))
 
-    def _is_seen_behind(self, front: Allocator, imports: set[str]) -> bool:
-        """Whether the front takes its blocks from an allocator that is counted already."""
-        if not front.is_standard and self.entries:
+    def _entries(self, allocator: Allocator, prefix: str) -> Entries:
+        entries: Entries = {}
+        for signature in parse(allocator.functions):
+            name = prefix + signature.name
+            parts = self._code.parts_of(name) if signature.parameters == ("block",) else []
+            entries |= dict.fromkeys([*self._code.named.get(name, ()), *parts], signature)
+        return entries
+
+    def _leads_to_counted(self, front: Allocator, makers: list[Function]) -> bool:
+        # A known allocator brings its own operator new, which may not go through its other functions.
+        if self._has_known_allocator and not front.is_standard:
             return True
-        counted = {signature.name for allocator in ALLOCATORS for signature in parse(allocator.functions)}
-        return bool(imports & counted) and not imports & _SYSTEM_MEMORY
+        counted = {each.name for allocator in ALLOCATORS for each in parse(allocator.functions) if each.makes_blocks}
+        reached = self._code.reached_from(makers)
+        return bool(reached & counted) and not reached & _SYSTEM_MEMORY
 
-    def _doubt(self, allocator: Allocator, entries: Entries, prefix: str) -> str:
-        """Why some of its calls might go unseen. A missed free would show as a leak."""
-        code = self._code
-        if allocator.is_front:
-            callers = code.callers(entries)
-            called = {each.makes_blocks for function, each in entries.items() if callers[function.address]}
-            return "the function that frees is inlined" if called == {True} else ""
-        slow_paths = [function for function in code.functions if function.name.endswith(allocator.slow_paths)]
-        for caller in (caller for callers in code.callers(slow_paths).values() for caller in callers):
-            if not any(map(_is_part_of_allocator, self._aliases(caller))):
-                return f"it is inlined into {demangle(caller.name)[:80]}"
-        return ""
+    def _calls_another_module(self, function: Function) -> bool:
+        """If not, a compiler may have seen all that it runs, and keep values in the registers that it leaves alone."""
+        return any(isinstance(target, str) for target in self._code.reached_from([function]))
 
-    def _aliases(self, function: Function) -> Iterator[str]:
-        return (each.name for each in self._code.functions if each.address == function.address)
-
-    def _take(self, name: str, entries: Entries, traits: Trait, doubt: str = "") -> None:
+    def _take(self, name: str, entries: Entries, traits: Trait, doubt: str, number: int = 0) -> bool:
         addresses = {function.address for function in entries}
         if addresses & self._refused:  # under another name
-            return
+            return False
         packed: dict[int, tuple[Role, bytes]] = {}
         for function, signature in entries.items():
             try:
-                if not doubt and function.address not in self.entries:
-                    entry = self._stub(function).pack(signature, traits, self._taken_count)
-                    packed.setdefault(function.address, (signature.role, entry))
+                if not doubt and function.address not in self.plan.entries and function.address not in packed:
+                    packed[function.address] = signature.role, self._stub(function).pack(signature, traits, number)
             except RefusedError as error:
-                doubt = f"{demangle(function.name)} {error}"
+                # A free that does nothing gives no memory back, so it may be missed.
+                if signature.makes_blocks or function.size_bytes > _EMPTY_BYTES or self._code.references(function):
+                    doubt = f"{demangle(function.name)} {error}"
         if doubt:
-            self.refusals.append(f"{name}: {doubt}")
+            self.plan.refusals.append(f"{name}: {doubt}")
             self._refused |= addresses
         else:
-            self.entries |= packed
-            self._taken_count += 1
+            self.plan.entries |= packed
+        return not doubt
 
     def _stub(self, function: Function) -> Stub:
         code = self._code
@@ -140,9 +128,3 @@ class _Planner:
         if any(function.address < target < stub.site + len(stub.replaced) for target in code.branch_targets(function)):
             raise RefusedError("branches back into its first instructions")
         return stub
-
-
-def _is_part_of_allocator(name: str) -> bool:
-    return name.startswith(("_Zn", "_Zd")) or any(
-        word in name.lower() for word in ("mi_", "je_", "alloc", "free", "memalign", "strdup", "strndup", "newimpl")
-    )

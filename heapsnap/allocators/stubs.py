@@ -4,12 +4,12 @@ import struct
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 
-from heapsnap.allocators.signatures import PARAMETERS, Signature
+from heapsnap.allocators.signatures import PARAMETERS, Role, Signature
 
 _ENTRY = struct.Struct("=32xQ5B8B8s27s104s")
 _HEADER = struct.Struct("=8xII496s")
 CODE_AT, HOOK_AT, SELF_AT = 88, 8, 16  # offsets in an entry
-_ABSENT, _MOST_FIXUPS, _CODE_BYTES = 255, 4, 104
+_ABSENT, _MOST_FIXUPS, _CODE_BYTES, _REFUSAL_BYTES = 255, 4, 104, 495
 
 
 class RefusedError(Exception):
@@ -58,5 +58,13 @@ class Stub:
         return _ENTRY.pack(self.site, *positions, *numbers, fixups, self.replaced, bytes(self.code))
 
 
-def pack_plan(entries: list[bytes], refusals: list[str]) -> bytes:
-    return _HEADER.pack(len(entries), 0, "; ".join(refusals).encode(errors="replace")[:495]) + b"".join(entries)
+@dataclass
+class Plan:
+    entries: dict[int, tuple[Role, bytes]] = field(default_factory=dict)  # packed, by their functions' addresses
+    named_allocators: int = 0  # a bit for each --allocator that the module has
+    refusals: list[str] = field(default_factory=list)
+
+    def pack(self) -> bytes:
+        refusals = "; ".join(self.refusals).encode(errors="replace")[:_REFUSAL_BYTES]
+        header = _HEADER.pack(len(self.entries), self.named_allocators, refusals)
+        return header + b"".join(entry for _, entry in sorted(self.entries.values()))

@@ -9,6 +9,7 @@ class Allocator:
     unless      ends of names that rule it out, in the same module
     slow_paths  ends of names of its inner functions. A call to one from other code shows that it was inlined there.
     is_front    it often only leads to malloc, whose hook then sees its blocks
+    is_small    a compiler may inline its functions into the program's
     is_standard the hooks for malloc stand in front of it, if it is the process's malloc
     """
 
@@ -21,10 +22,11 @@ class Allocator:
         unless: tuple[str, ...] = (),
         slow_paths: tuple[str, ...] = (),
         is_front: bool = False,
+        is_small: bool = False,
         is_standard: bool = False,
     ) -> None:
         self.name, self.functions, self.marks, self.unless = name, functions, marks, unless
-        self.slow_paths, self.is_front, self.is_standard = slow_paths, is_front, is_standard
+        self.slow_paths, self.is_front, self.is_small, self.is_standard = slow_paths, is_front, is_small, is_standard
 
 
 _STANDARD = """
@@ -87,16 +89,28 @@ _OPERATORS = """
 
 _RUST = "__rust_alloc(size) __rust_alloc_zeroed(size) __rust_realloc(block,_,_,size) __rust_dealloc(block)"
 
-_DUCKDB_MARK = "_ZN6duckdb9Allocator12AllocateDataEm"
+_REDIS = """
+    zmalloc(size) zmalloc_usable(size) ztrymalloc(size) ztrymalloc_usable(size) zmalloc_with_flags(size)
+    zcalloc(size) zcalloc_usable(size) ztrycalloc(size) ztrycalloc_usable(size) zcalloc_num(count,size)
+    zrealloc(block,size) zrealloc_usable(block,size) ztryrealloc(block,size) ztryrealloc_usable(block,size)
+    ztryrealloc_usable_internal(block,size) zrealloc_with_flags(block,size) zmalloc_no_tcache(size)
+    zfree(block) zfree_usable(block) zfree_with_size(block) zfree_with_flags(block) zfree_no_tcache(block)
+    valkey_malloc(size) valkey_calloc(size) valkey_realloc(block,size) valkey_free(block)
+"""
+
+_DUCKDB_MARK, _REDIS_MARK = "_ZN6duckdb9Allocator12AllocateDataEm", "zmalloc_used_memory"
 
 ALLOCATORS = (
-    # DuckDB's jemalloc is inlined into its callers.
+    # DuckDB and Redis are optimised at link time, which inlines jemalloc into their own allocating functions.
     Allocator("DuckDB's allocator", _DUCKDB, (_DUCKDB_MARK,)),
+    Allocator(
+        "Redis's allocator", _REDIS + " je_".join(["", *(_STANDARD + _JEMALLOC).split()]), (_REDIS_MARK,), is_front=True
+    ),
     Allocator(
         "jemalloc",
         _STANDARD + _JEMALLOC,
         ("*mallocx", "*sdallocx", "*mallctl"),
-        unless=(_DUCKDB_MARK,),
+        unless=(_DUCKDB_MARK, _REDIS_MARK),
         slow_paths=("je_malloc_default", "je_free_default", "je_sdallocx_default"),
     ),
     # CPython's copy serves only Python's objects, which have hooks of their own.
@@ -109,10 +123,18 @@ ALLOCATORS = (
     ),
     Allocator("tcmalloc", _TCMALLOC, ("*tc_malloc",)),
     # Both of heapsnap's own libraries define heapsnap_annotate.
-    Allocator("malloc", _STANDARD, ("malloc",), unless=("heapsnap_annotate",), is_standard=True),
+    Allocator("malloc", _STANDARD, ("malloc",), unless=("heapsnap_annotate",), is_small=True, is_standard=True),
     Allocator(
-        "operator new", _OPERATORS, ("_Znwm", "_Znam"), unless=("heapsnap_annotate",), is_front=True, is_standard=True
+        "operator new",
+        _OPERATORS,
+        ("_Znwm", "_Znam"),
+        unless=("heapsnap_annotate",),
+        is_front=True,
+        is_small=True,
+        is_standard=True,
     ),
     # __rdl_alloc is the default, which is malloc.
-    Allocator("Rust's global allocator", _RUST, ("*__rust_alloc",), unless=("__rdl_alloc",), is_front=True),
+    Allocator(
+        "Rust's global allocator", _RUST, ("*__rust_alloc",), unless=("__rdl_alloc",), is_front=True, is_small=True
+    ),
 )

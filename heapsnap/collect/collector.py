@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc, process_tree, unrecordable
@@ -19,7 +19,6 @@ from heapsnap.collect.liveness import Liveness
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.process_state import read_process
 from heapsnap.collect.process_tree import Image, Reaped
-from heapsnap.collect.series import Series
 from heapsnap.collect.sources import with_sources
 from heapsnap.collect.state_folder import ARCHIVE_FILE, Run, StateFolder, is_locked, pid_of_state
 from heapsnap.model import Caveat, CaveatKind, Process, Profile
@@ -44,7 +43,6 @@ _SETTING_UP_S = 2
 _MOST_THREADS = 8
 _LOG_PIECE_BYTES = 2 << 20
 _LOADING_INTERVAL_NS = 3_000_000_000
-_RSS_READINGS = 8  # with the start, the peak and the end, no more than the fewest snapshots that can be asked for
 
 
 @dataclass
@@ -54,7 +52,6 @@ class _Followed:
     last_seen_ns: int = 0
     loaded_ns: int = 0  # when its modules' symbols were last loaded
     pid: int = 0  # in this PID namespace, if it was found
-    rss: Series = field(default_factory=lambda: Series(_RSS_READINGS - 1))
 
 
 def _feed(known: Definitions, file: int) -> None:
@@ -84,6 +81,7 @@ class Collector:
         self._followed: dict[str, _Followed] = {}
         self._ended: dict[str, Image] = {}
         self._damaged: set[str] = set()
+        self._named_allocators = 0  # a bit for each --allocator that some process found
         self._unborn = 0  # processes that found no room, and whose files are gone
         self._highest_peak_bytes = 0
         self._next_measuring_ns = 0
@@ -200,6 +198,9 @@ class Collector:
 
     def _missing_processes(self, unborn: int) -> Iterator[Caveat]:
         yield from unrecordable.caveats(self._folder.noted_unrecordable())
+        for number, functions in enumerate(self._run.settings.allocators):
+            if not self._named_allocators >> number & 1:
+                yield Caveat(CaveatKind.ABSENT_ALLOCATOR, detail=" ".join(functions.split()))
         if unborn:
             yield Caveat(CaveatKind.NO_ROOM_FOR_PROCESSES, amount=unborn)
         if self._damaged:
@@ -237,7 +238,6 @@ class Collector:
             self._oom_kills.include(pid)
             rss_bytes, peak_rss_bytes = proc.rss_and_peak_bytes(pid)
             if rss_bytes and self._liveness.is_running(followed.name, file, header):  # they are not a later image's
-                followed.rss.add(time.monotonic_ns() - self._run.started_ns, rss_bytes)
                 state_file.raise_peak_rss(file, peak_rss_bytes)
         return time.thread_time_ns() - start_ns
 
@@ -323,13 +323,7 @@ class Collector:
             stride_for=stride_for,
         )
         process = self._watcher.complete(followed.name, process, state, followed.known.nodes, self._frames.builder)
-        if header["flags"] & state_file.OWN_MALLOC and not process.peak.total_bytes and self._run.settings.heap:
-            from heapsnap.collect.resident import with_resident_heap
-
-            by_wall_time = self._run.settings.time_unit != "B"
-            process = with_resident_heap(
-                process, followed.rss.readings, self._frames.builder, by_wall_time=by_wall_time
-            )
+        self._named_allocators |= header["named_allocators"]
         is_forked = bool(header["flags"] & state_file.FORKED)
         is_running |= header["ending"] == state_file.DETACHED
         reaped = [Reaped(*child) for child in followed.known.children]

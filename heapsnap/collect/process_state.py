@@ -33,7 +33,7 @@ _STOP_CAUSES = {
     state_file.STOP_STUCK: "a thread never came back from inside heapsnap",
 }
 _FLAG_CAVEATS = {
-    state_file.OWN_MALLOC: CaveatKind.OWN_MALLOC,
+    state_file.UNSEEN_NAMESPACE: CaveatKind.UNSEEN_NAMESPACE,
     state_file.UNKNOWN_PYTHON: CaveatKind.UNKNOWN_PYTHON,
     state_file.TOO_MANY_STACKS: CaveatKind.TOO_MANY_STACKS,
     state_file.UNANSWERED: CaveatKind.UNANSWERED,
@@ -125,7 +125,7 @@ def _caveats(header: Header, known: Definitions, name: str, settings: Settings, 
     if known.cuts_coarsely:
         yield Caveat(CaveatKind.COARSE_CUTS, name, settings.depth)
     flags = header["flags"]
-    flags &= ~(state_file.OWN_MALLOC | state_file.UNKNOWN_PYTHON) if settings.pages_as_heap else -1
+    flags &= ~(state_file.UNSEEN_NAMESPACE | state_file.UNKNOWN_PYTHON) if settings.pages_as_heap else -1
     for flag, kind in _FLAG_CAVEATS.items():
         if flags & flag:
             is_too_old = kind is CaveatKind.UNKNOWN_PYTHON and settings.tracer == "tracemalloc"

@@ -12,6 +12,7 @@ MAX_DEPTH = 1024
 MIN_SNAPSHOTS, MAX_SNAPSHOTS = 10, 1000
 # The core keeps a few frames more than are shown: those below main, operator new's and the allocation functions'.
 _SPARE_FRAMES, _SPARE_FRAMES_FOR_ALLOC_FNS = 5, 16
+_MOST_ALLOCATORS = 32
 _CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 
@@ -46,7 +47,9 @@ class Settings(NamedTuple):
         if self.allocators and (self.sample_bytes or self.pages_as_heap):
             other = "--sample" if self.sample_bytes else "--pages-as-heap=yes"
             raise HeapsnapError(f"--allocator counts every block, so it cannot be used with {other}; leave one out.")
-        if self.allocators and len(core_query(self.allocators)) > state_file.MOST_QUERY_BYTES:
+        if self.allocators and (
+            len(self.allocators) > _MOST_ALLOCATORS or len(core_query(self.allocators)) > state_file.MOST_QUERY_BYTES
+        ):
             raise HeapsnapError("--allocator was given too many functions; name only those that the program calls.")
         if len(self._skip_patterns()) > state_file.MOST_SKIP_BYTES:
             raise HeapsnapError(f"The patterns of --trace-children-skip exceed {state_file.MOST_SKIP_BYTES} bytes.")

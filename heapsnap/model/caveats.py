@@ -37,10 +37,10 @@ class CaveatKind(Enum):
     # Recording that stopped, or passed something by.
     STOPPED_EARLY = Hides.ALL, "The profile of {subject} is incomplete from {duration} on: {detail}."
     UNCOUNTED_BLOCKS = Hides.HEAP, "{subject} had no memory left for heapsnap, so {blocks} went uncounted."
-    OWN_MALLOC = (
+    UNSEEN_NAMESPACE = (
         Hides.HEAP,
-        "{subject} has its own malloc built in, so its blocks are not seen; "
-        "--pages-as-heap=yes counts the pages it maps.",
+        "{subject} found a library for dlmopen by its own run path, so that library's blocks are not seen; "
+        "they are if it is given by its full path.",
     )
     UNPATCHED_ALLOCATOR = (
         Hides.SUMS | Hides.LOST,
@@ -51,6 +51,11 @@ class CaveatKind(Enum):
         "The profile of {subject} began part-way, with {size} resident; it has only the blocks allocated since.",
     )
     ATTACHED_CHILD = Hides.HEAP, "Each child's profile began part-way, when heapsnap attached to it."
+    ABSENT_ALLOCATOR = (
+        Hides.NOTHING,
+        "No program or library of this run has a symbol for --allocator '{detail}'; "
+        "check the names, and that they are not stripped or inlined.",
+    )
     CUT_SHORT = Hides.ALL, "The file was cut short after snapshot {count}; the real peak and end may be later."
 
     # Processes that are missing.

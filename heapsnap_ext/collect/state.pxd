@@ -12,7 +12,7 @@ cdef extern from "state/ledger.h" nogil:
 
     enum:
         HS_STACK_BITS, HS_RING_EVENTS, HS_KEPT_FAILURES, HS_SKIP_BYTES
-        HS_QUERY_BYTES, HS_REFUSAL_BYTES, HS_NAMED_ALLOCATOR
+        HS_QUERY_BYTES, HS_REFUSAL_BYTES
         HS_FRAME_HIDDEN, HS_FRAME_CUT, HS_FRAME_UNKNOWN, HS_FRAME_IMPORT, HS_FRAME_INTERPRETER, HS_FIRST_FRAME
         HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK
         HS_DEFINE_STACK, HS_DEFINE_FRAME, HS_DEFINE_MODULE, HS_DEFINE_FUNCTION, HS_DEFINE_LABEL, HS_DEFINE_COMMAND
@@ -22,7 +22,7 @@ cdef extern from "state/ledger.h" nogil:
         HS_EXITED, HS_EXECED, HS_DETACHED
         HS_STOP_NO_ROOM, HS_STOP_STUCK, HS_STOP_ABANDONED
         HS_COUNT_IT, HS_ASK_ABOUT_CALLER, HS_IGNORE_IT
-        HS_OWN_MALLOC, HS_UNKNOWN_PYTHON, HS_TOO_MANY_STACKS, HS_UNANSWERED, HS_FORKED, HS_OPEN_FREE_LISTS
+        HS_UNSEEN_NAMESPACE, HS_UNKNOWN_PYTHON, HS_TOO_MANY_STACKS, HS_UNANSWERED, HS_FORKED, HS_OPEN_FREE_LISTS
         HS_TRACEMALLOC, HS_TRACES_CLEARED, HS_LOST_CHILDREN
 
     struct hs_config:
@@ -107,6 +107,7 @@ cdef extern from "state/ledger.h" nogil:
         uint32_t number, kind, size_bytes, room_bytes
 
     struct hs_header:
+        uint32_t named_allocators
         char allocator_refusals[HS_REFUSAL_BYTES]
         uint64_t magic, ring_stride_bytes, definition_words, lost_blocks, failure_count, batch_sequence
         uint64_t wanted_file_bytes, granted_file_bytes

@@ -6,7 +6,6 @@ MAGIC: int
 MOST_STACKS: int
 MOST_SKIP_BYTES: int
 MOST_QUERY_BYTES: int
-NAMED_ALLOCATOR: int
 # The enumerations of core/state/layout.h.
 EXITED: int
 EXECED: int
@@ -17,7 +16,7 @@ STOP_ABANDONED: int
 COUNT: int
 LOOK_AT_CALLER: int
 IGNORE: int
-OWN_MALLOC: int
+UNSEEN_NAMESPACE: int
 UNKNOWN_PYTHON: int
 TOO_MANY_STACKS: int
 UNANSWERED: int
@@ -37,6 +36,7 @@ class Header(TypedDict):
     exit_status: int
     stop_reason: int
     lost_blocks: int
+    named_allocators: int
     allocator_refusals: bytes
     start_ns: int
     stop_ns: int

@@ -15,11 +15,12 @@ CONFIG_FILE = hs.HS_CONFIG_FILE.decode()
 MAGIC = hs.HS_MAGIC
 MOST_STACKS = (1 << hs.HS_STACK_BITS) // 8 * 7  # the rest is for stacks that are cut shorter
 MOST_SKIP_BYTES = hs.HS_SKIP_BYTES - 1
-MOST_QUERY_BYTES, NAMED_ALLOCATOR = hs.HS_QUERY_BYTES - 2, hs.HS_NAMED_ALLOCATOR
+MOST_QUERY_BYTES = hs.HS_QUERY_BYTES - 2
 EXITED, EXECED, DETACHED = hs.HS_EXITED, hs.HS_EXECED, hs.HS_DETACHED
 STOP_NO_ROOM, STOP_STUCK, STOP_ABANDONED = hs.HS_STOP_NO_ROOM, hs.HS_STOP_STUCK, hs.HS_STOP_ABANDONED
 COUNT, LOOK_AT_CALLER, IGNORE = hs.HS_COUNT_IT, hs.HS_ASK_ABOUT_CALLER, hs.HS_IGNORE_IT
-OWN_MALLOC, UNKNOWN_PYTHON, TOO_MANY_STACKS = hs.HS_OWN_MALLOC, hs.HS_UNKNOWN_PYTHON, hs.HS_TOO_MANY_STACKS
+UNSEEN_NAMESPACE = hs.HS_UNSEEN_NAMESPACE
+UNKNOWN_PYTHON, TOO_MANY_STACKS = hs.HS_UNKNOWN_PYTHON, hs.HS_TOO_MANY_STACKS
 UNANSWERED, FORKED, OPEN_FREE_LISTS = hs.HS_UNANSWERED, hs.HS_FORKED, hs.HS_OPEN_FREE_LISTS
 TRACEMALLOC, TRACES_CLEARED, LOST_CHILDREN = hs.HS_TRACEMALLOC, hs.HS_TRACES_CLEARED, hs.HS_LOST_CHILDREN
 
@@ -63,6 +64,7 @@ cdef dict describe(const hs.hs_header *header):
         "exit_status": header.exit_status,
         "stop_reason": header.stop_reason,
         "lost_blocks": header.lost_blocks,
+        "named_allocators": header.named_allocators,
         "allocator_refusals": header.allocator_refusals[: hs.HS_REFUSAL_BYTES].partition(b"\0")[0],
         "start_ns": header.ledger.start_ns,
         "stop_ns": header.stop_ns,

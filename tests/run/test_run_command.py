@@ -142,7 +142,7 @@ def test_address_sanitizer_still_passes_and_fails_programs(tmp_path, flags):
     assert "heap-buffer-overflow" in heapsnap("run", program, "once", status=1).stderr
 
 
-def test_a_built_in_malloc_never_reads_as_nothing(tmp_path):
+def test_an_executables_own_malloc_is_counted(tmp_path):
     (tmp_path / "bump.c").write_text(
         """#include <stddef.h>
         static _Alignas(16) char arena[64 << 20]; static size_t used;
@@ -152,7 +152,7 @@ def test_a_built_in_malloc_never_reads_as_nothing(tmp_path):
         void free(void *block) {}"""
     )
     profile = record(tmp_path, build_actor(tmp_path / "actor", "bump.c"), "hold=30000000")
-    assert 30e6 < profile.peak.heap_bytes == profile.peak.usage.total_bytes < 40e6 and "own malloc" in notes(profile)
+    assert 30e6 <= profile.peak.heap_bytes == profile.peak.usage.total_bytes < 30.1e6 and not notes(profile)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN + 1])

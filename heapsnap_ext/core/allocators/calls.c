@@ -6,7 +6,21 @@
 #include "heap/sampling.h"
 
 // Only its own thread uses it. A longjmp may leave it pointing at a frame that is gone.
-static __thread struct call *innermost __attribute__((tls_model("initial-exec")));
+static __thread struct {
+    struct call *call; // NULL if there is none
+    struct caller caller;
+} innermost __attribute__((tls_model("initial-exec")));
+
+HOT void set_innermost(struct call *call) {
+    if ((innermost.call = call))
+        innermost.caller = call->caller;
+}
+
+// A call that goes on is further out on the stack than this one, and still has its return address.
+READS_ANY_FRAME HOT bool is_innermost_abandoned(const struct call *call) {
+    const struct caller *caller = &innermost.caller;
+    return innermost.call && (caller->sp <= call->caller.sp || ((uintptr_t *)caller->sp)[-1] != caller->pc);
+}
 
 HOT uintptr_t argument(const struct call *call, uint8_t position, uintptr_t otherwise) {
     return position == NO_ARGUMENT ? otherwise : call->registers[position];
@@ -67,24 +81,23 @@ bool call_begin(struct call *call) {
             record_free(entry->domain, (void *)call->block);
         return false;
     }
-    // A call that is no further out on the stack than this one was left by a longjmp.
-    if (UNLIKELY(innermost && innermost <= call))
-        innermost = NULL, this_thread.inside = false;
-    call->outer = innermost;
+    if (UNLIKELY(is_innermost_abandoned(call)))
+        innermost.call = NULL, this_thread.inside = false;
+    call->outer = innermost.call;
     call->was_inside = this_thread.inside;
     call->out = (uintptr_t *)argument(call, entry->out, 0);
     if (__builtin_mul_overflow(argument(call, entry->count, 1), argument(call, entry->size, 0), &call->size_bytes))
         call->size_bytes = SIZE_MAX;
     if (!(entry->traits & IS_POOL ? begin_in_pool(call) : begin_in_heap(call)))
         return false;
-    innermost = call;
+    set_innermost(call);
     return true;
 }
 
 // `is_freed` says that no block means that the old one is gone.
 HOT void finish(struct call *call, uintptr_t block, bool is_freed) {
     const struct entry *entry = call->entry;
-    innermost = call->outer;
+    set_innermost(call->outer);
     this_thread.inside = call->was_inside;
     if (UNLIKELY(entry->traits & IS_POOL))
         add_to_pool(call, block);
@@ -109,7 +122,7 @@ void call_end(struct call *call, uintptr_t result) {
 
 // It may not look into the unwinder's context, which belongs to the program's copy of libgcc.
 _Unwind_Reason_Code call_unwind(int version, _Unwind_Action actions) {
-    if (actions & _UA_CLEANUP_PHASE && innermost)
-        finish(innermost, 0, false);
+    if (actions & _UA_CLEANUP_PHASE && innermost.call)
+        finish(innermost.call, 0, false);
     return _URC_CONTINUE_UNWIND;
 }

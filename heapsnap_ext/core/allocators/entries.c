@@ -90,7 +90,7 @@ static struct span code_around(const struct loaded_module *module, uintptr_t add
 }
 
 const char *entries_install(const struct loaded_module *module, const struct plan *plan, struct entries *entries) {
-    bool is_malloc = module->span.start == allocator.span.start;
+    bool is_malloc = module->span.start == allocator.span.start && !allocator.is_bypassed;
     const struct entry *wanted[MOST_ENTRIES];
     size_t count = 0;
     for (const struct entry *each = plan->entries; each < plan->entries + plan->entry_count; each++)
@@ -121,6 +121,8 @@ const char *entries_install(const struct loaded_module *module, const struct pla
     }
     for (const struct entry *entry = first; is_malloc && entry < first + count; entry++)
         allocator_use_instead(entry->site - entry->site_at, entry->original);
+    if (is_malloc)
+        allocator_mark_calls_as_inside();
     *entries = (struct entries){first, count};
     return NULL;
 }

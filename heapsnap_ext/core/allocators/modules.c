@@ -1,13 +1,13 @@
 // See modules.h.
 #include "allocators/modules.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "allocators/entries.h"
 #include "allocators/plans.h"
 #include "allocators/search.h"
 #include "base/hash.h"
+#include "stacks/modules.h"
 #include "state/session.h"
 #include "state/store.h"
 
@@ -24,11 +24,14 @@ static struct known_module {
 } known_modules[1 << KNOWN_BITS];
 static unsigned long long known_loads;
 static char refusals[HS_REFUSAL_BYTES];
-static bool has_named_allocator;
+static uint32_t named_allocators;
+
+static bool try_lock(void) {
+    return __atomic_exchange_n(&lock, process_page.pid, __ATOMIC_ACQUIRE) != process_page.pid;
+}
 
 static void take_lock(void) {
-    int32_t pid = SYSCALL(getpid);
-    while (__atomic_exchange_n(&lock, pid, __ATOMIC_ACQUIRE) == pid)
+    while (!try_lock())
         sleep_ns(LOCK_POLL_NS);
 }
 
@@ -58,8 +61,7 @@ static bool meet(const struct loaded_module *module) {
 
 void allocators_describe(struct hs_header *header) {
     memcpy(header->allocator_refusals, refusals, sizeof refusals);
-    if (has_named_allocator)
-        __atomic_fetch_or(&header->flags, HS_NAMED_ALLOCATOR, __ATOMIC_RELAXED);
+    header->named_allocators = named_allocators;
 }
 
 static void append_to_refusals(const char *text) {
@@ -75,47 +77,51 @@ static void note_refusal(const struct loaded_module *module, const char *reason)
     append_to_refusals(reason);
 }
 
-struct installation {
-    struct loaded_module module;
-    const struct plan *plan;
-};
-
-// As a callback it runs under the loader's lock, so no other thread unmaps the module meanwhile.
-static int install(struct dl_phdr_info *first_module, size_t info_bytes, void *argument) {
-    const struct installation *job = argument;
-    struct loaded_module now;
-    if (!loader_find(job->module.span.start, &now) || now.span.end != job->module.span.end)
-        return 1;
-    const char *refusal = entries_install(&now, job->plan, &place_of(now.span.start)->entries);
-    if (refusal || *job->plan->refusals)
-        note_refusal(&now, refusal ? refusal : job->plan->refusals);
-    for (uint32_t index = 0; index < job->plan->entry_count; index++)
-        has_named_allocator |= job->plan->entries[index].traits & IS_POOL;
-    return 1;
+static void install(const struct loaded_module *module, const struct plan *plan) {
+    const char *refusal = entries_install(module, plan, &place_of(module->span.start)->entries);
+    if (refusal || *plan->refusals)
+        note_refusal(module, refusal ? refusal : plan->refusals);
+    named_allocators |= plan->named_allocators;
+    allocators_describe(store.header);
 }
 
-// The loader's lock is not held while the planner works, as a child that is forked meanwhile would never get it.
-static void patch(const struct loaded_module *module) {
-    struct installation job = {*module, plan_for(module)};
-    if (job.plan && (job.plan->entry_count || *job.plan->refusals)) {
-        dl_iterate_phdr(install, &job);
-        allocators_describe(store.header);
-    }
+static const struct plan *plan_if_wanted(const struct loaded_module *module) {
+    const struct plan *plan = *query_part(QUERY_TERMS) ? plan_for(module) : NULL;
+    return plan && (plan->entry_count || *plan->refusals) ? plan : NULL;
 }
 
-static bool is_wanted(void) { return *query_part(QUERY_TERMS); }
+static void patch_if_new(const struct loaded_module *module) {
+    const struct plan *plan = meet(module) && search_is_worthwhile(module) ? plan_if_wanted(module) : NULL;
+    if (plan)
+        install(module, plan);
+}
 
 void allocators_patch_module(const struct loaded_module *module) {
-    if (!is_wanted())
-        return;
     take_lock();
-    if (meet(module))
-        patch(module);
+    patch_if_new(module);
     PUBLISH(lock, 0);
+}
+
+void allocators_patch_c_library(const struct loaded_module *module) {
+    take_lock();
+    const struct plan *plan = plan_if_wanted(module);
+    if (plan)
+        install(module, plan);
+    PUBLISH(lock, 0);
+}
+
+// A module that was linked without the C library's start files is noticed no sooner. The caller may hold the loader's
+// lock, which the holder of this one may be waiting for.
+void allocators_notice_module(const struct loaded_module *module) {
+    if (try_lock()) {
+        patch_if_new(module);
+        PUBLISH(lock, 0);
+    }
 }
 
 struct listing {
     struct loaded_module module;
+    const struct plan *plan;
     unsigned long long loads;
 };
 
@@ -127,16 +133,23 @@ static int find_new_module(struct dl_phdr_info *info, size_t info_bytes, void *a
     return meet(&listing->module) && search_is_worthwhile(&listing->module);
 }
 
-bool allocators_patch_new_modules(void) {
-    int saved_errno = errno;
+// As a callback it runs under the loader's lock, so no other thread unmaps the module meanwhile.
+static int install_if_loaded(struct dl_phdr_info *info, size_t info_bytes, void *argument) {
+    const struct listing *listing = argument;
+    struct loaded_module module = loader_describe(info);
+    if (module.span.start != listing->module.span.start || module.span.end != listing->module.span.end)
+        return 0;
+    install(&module, listing->plan);
+    return 1;
+}
+
+// The loader's lock is not held while the planner works, as a child that is forked meanwhile would never get it.
+void allocators_patch_new_modules(void) {
     struct listing listing;
     take_lock();
     while (dl_iterate_phdr(find_new_module, &listing) > 0)
-        if (is_wanted())
-            patch(&listing.module);
-    bool has_new_modules = known_loads != listing.loads;
+        if ((listing.plan = plan_if_wanted(&listing.module)))
+            dl_iterate_phdr(install_if_loaded, &listing);
     known_loads = listing.loads;
     PUBLISH(lock, 0);
-    errno = saved_errno;
-    return has_new_modules;
 }

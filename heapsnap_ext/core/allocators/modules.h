@@ -4,11 +4,12 @@
 #include "base/loader.h"
 #include "state/layout.h"
 
-// The caller of these two is in the core and holds none of its locks. They may wait for the planner.
-// Goes through the modules that have been loaded since the last call, and says whether there were any.
-bool allocators_patch_new_modules(void);
+// The caller of these three is in the core and holds none of its locks. They may wait for the planner.
+void allocators_patch_new_modules(void);
 // For a module that the first does not list, as it is in another namespace.
 void allocators_patch_module(const struct loaded_module *module);
+// The first passes it over, as the hooks stand in front of its malloc, or nothing calls it.
+void allocators_patch_c_library(const struct loaded_module *module);
 
 // Tells a new session what has happened so far, as patches outlast sessions and forks.
 void allocators_describe(struct hs_header *header);

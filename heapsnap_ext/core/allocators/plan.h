@@ -36,7 +36,8 @@ struct entry {
 
 struct plan {
     uint64_t checksum; // of the rest; only in the cache
-    uint32_t entry_count, unused;
+    uint32_t entry_count;
+    uint32_t named_allocators; // a bit for each --allocator that the module has
     char refusals[496];                 // why allocators were left alone; empty if none was
     struct entry entries[MOST_ENTRIES]; // functions that free come first
 };

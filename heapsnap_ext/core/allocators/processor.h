@@ -4,12 +4,15 @@
 #include "base/system.h"
 
 #if defined(__x86_64__)
+#define CAN_PATCH 1
 // A gate is a jump to itself. It holds threads back while the rest of a jump is written.
-enum { CAN_PATCH = 1, JUMP_BYTES = 5, GATE_BYTES = 2, GATE = 0xfeeb, REACH_BITS = 31 };
+enum { JUMP_BYTES = 5, GATE_BYTES = 2, GATE = 0xfeeb, REACH_BITS = 31 };
 #elif defined(__aarch64__)
-enum { CAN_PATCH = 1, JUMP_BYTES = 4, GATE_BYTES = 0, GATE = 0, REACH_BITS = 27 };
+#define CAN_PATCH 1
+enum { JUMP_BYTES = 4, GATE_BYTES = 0, GATE = 0, REACH_BITS = 27 };
 #else
-enum { CAN_PATCH = 0, JUMP_BYTES = 4, GATE_BYTES = 0, GATE = 0, REACH_BITS = 0 };
+#define CAN_PATCH 0
+enum { JUMP_BYTES = 4, GATE_BYTES = 0, GATE = 0, REACH_BITS = 0 };
 #endif
 
 // Every entry's code leads here. It calls `call_begin`, the function and `call_end`. The caller finds all registers as

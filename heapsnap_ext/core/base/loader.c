@@ -101,3 +101,7 @@ struct build_id loader_build_id(const struct loaded_module *module) {
     }
     return (struct build_id){0};
 }
+
+bool is_cxx_runtime(const struct loaded_module *module) {
+    return strstr(module->name, "/libstdc++.so") || strstr(module->name, "/libc++");
+}

@@ -33,3 +33,4 @@ struct span loader_span(const void *address);
 const ElfW(Phdr) *loader_segment(const struct loaded_module *module, uint32_t type);
 struct loaded_module loader_describe(const struct dl_phdr_info *info);
 struct build_id loader_build_id(const struct loaded_module *module);
+bool is_cxx_runtime(const struct loaded_module *module);

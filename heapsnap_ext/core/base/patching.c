@@ -169,12 +169,23 @@ static bool defines(const struct module *module, const ElfW(Sym) *symbol, const 
     return symbol->st_shndx != SHN_UNDEF && !strcmp(module->names + symbol->st_name, name);
 }
 
-bool patching_imports_any(const struct loaded_module *loaded, const char *const *names) {
+static void *find_function(const struct module *module, const char *name) {
+    struct span near = symbols_near(module, name);
+    for (const ElfW(Sym) *symbol = module->symbols + near.start; symbol < module->symbols + near.end; symbol++)
+        if (defines(module, symbol, name) && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+            return (void *)(module->info->dlpi_addr + symbol->st_value);
+    return NULL;
+}
+
+bool patching_names_any(const struct loaded_module *loaded, const char *const *names) {
     struct dl_phdr_info info = {
         .dlpi_addr = loaded->bias, .dlpi_phdr = loaded->segments, .dlpi_phnum = loaded->segment_count};
     struct module module;
     if (!read_module(&info, &module))
         return false;
+    for (const char *const *name = names; *name; name++)
+        if (find_function(&module, *name))
+            return true;
     // Undefined symbols stand before those that GNU's table hashes.
     const uint32_t *table = module.gnu_hash ? module.gnu_hash : module.sysv_hash;
     for (const ElfW(Sym) *symbol = module.symbols; table && symbol < module.symbols + table[1]; symbol++)
@@ -238,10 +249,7 @@ bool patching_apply(const struct redirection *redirections, size_t count) {
 bool patching_undo(const struct redirection *redirections, size_t count) { return redirect(redirections, count, true); }
 
 static void find_definition(struct job *job, const struct module *module) {
-    struct span near = symbols_near(module, job->wanted_name);
-    for (const ElfW(Sym) *symbol = module->symbols + near.start; symbol < module->symbols + near.end; symbol++)
-        if (!job->found && defines(module, symbol, job->wanted_name) && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
-            job->found = (void *)(module->info->dlpi_addr + symbol->st_value);
+    job->found = job->found ? job->found : find_function(module, job->wanted_name);
 }
 
 void *patching_find_anywhere(const char *name) {

@@ -15,8 +15,8 @@ void *patching_find_original(const char *name);
 // The definition in the first module that has one, in any scope; or NULL. The same condition holds.
 void *patching_find_anywhere(const char *name);
 
-// Whether the module refers to one of these names, which end with NULL, without defining it.
-bool patching_imports_any(const struct loaded_module *module, const char *const *names);
+// Whether the module imports or exports one of these functions. The list ends with NULL.
+bool patching_names_any(const struct loaded_module *module, const char *const *names);
 
 // Both may allocate. False if some page could not be written; what was written stays.
 bool patching_apply(const struct redirection *redirections, size_t count);

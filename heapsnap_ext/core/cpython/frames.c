@@ -231,6 +231,8 @@ __attribute__((noinline)) static uint32_t capture_mixed(struct thread *thread, c
         find_anchors(walker, thread_state);
     native_walk(&thread->native, caller);
     path->length = 0;
+    if (!count)
+        borrow_frames(path);
     if (count ? walker->is_cut : thread->native.is_cut)
         path_push(path, HS_FRAME_CUT);
     for (uint32_t index = 0; index < thread->native.level_count; index++) {
@@ -293,5 +295,5 @@ uint32_t python_capture_stack(struct thread *thread, const struct caller *caller
     uint32_t stack = is_unchanged ? walker->stack : capture_afresh(thread, caller, running.state, frame);
     if (LIKELY(thread->python) && thread->python->thread_object.frame && running.is_attached)
         thread_object_pass_name(&thread->python->thread_object, thread);
-    return lend_stack(thread, stack, caller->pc);
+    return LIKELY(thread->python) ? lend_stack(thread, stack, &thread->python->path, caller) : stack;
 }

@@ -168,28 +168,28 @@ struct block blocks_take_slowly(enum domain domain, uintptr_t address) {
     return block;
 }
 
-static uintptr_t find_shadowed_around(uintptr_t address) {
-    uintptr_t step = granule_bytes(DOMAIN_MALLOC), start = address & -step;
+static uintptr_t find_shadowed_around(enum domain domain, uintptr_t address) {
+    uintptr_t step = granule_bytes(domain), start = address & -step;
     for (; address - start < HASHED_FROM_BYTES + step; start -= step) {
-        uint32_t *slot = find_slot(DOMAIN_MALLOC, start), value = slot ? LOAD(*slot) : 0,
+        uint32_t *slot = find_slot(domain, start), value = slot ? LOAD(*slot) : 0,
                  size_bytes = value & SIZE_MASK;
         if (!value || size_bytes == SLOT_CONTINUATION)
             continue;
-        if (size_bytes == SLOT_CONTINUED && (slot = find_slot(DOMAIN_MALLOC, start + step)))
+        if (size_bytes == SLOT_CONTINUED && (slot = find_slot(domain, start + step)))
             size_bytes = LOAD(*slot) >> SIZE_BITS;
         return address - start < size_bytes + step - 16 ? start : 0; // it may start late in its granule
     }
     return 0;
 }
 
-uintptr_t blocks_find_around(uintptr_t address) {
-    uintptr_t found = find_shadowed_around(address);
+uintptr_t blocks_find_around(enum domain domain, uintptr_t address) {
+    uintptr_t found = find_shadowed_around(domain, address);
     if (found || !lock_take(&lock))
         return found;
     const struct table_slot *slots = table_slots(hashed_blocks.slots_and_shift);
     for (size_t index = 0; slots && !found && index <= table_mask(hashed_blocks.slots_and_shift); index++) {
         uintptr_t start = slots[index].key >> 2, size_bytes = slots[index].value & ((1ULL << HASHED_SIZE_BITS) - 1);
-        if (slots[index].key == hashed_key(DOMAIN_MALLOC, start) && address - start < size_bytes)
+        if (slots[index].key == hashed_key(domain, start) && address - start < size_bytes)
             found = start;
     }
     lock_release(&lock);

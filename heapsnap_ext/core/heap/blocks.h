@@ -97,8 +97,8 @@ HOT struct block blocks_take(enum domain domain, uintptr_t address) {
     return blocks_take_at(find_slot(domain, address), domain, address);
 }
 
-// An address in the first granule of the malloc block that holds this one, or 0. Slow.
-uintptr_t blocks_find_around(uintptr_t address);
+// An address in the first granule of the block that holds this one, or 0. Slow.
+uintptr_t blocks_find_around(enum domain domain, uintptr_t address);
 
 // See interruption.h.
 void blocks_mend(void);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "heap/capture.h"
 #include "heap/events.h"
+#include "heap/mappings.h"
 
 enum { HINT_BITS = 12 };
 enum membership { IN_POOL, IN_HOST, MEMBERSHIPS };
@@ -20,6 +21,7 @@ struct piece {
 
 struct host {
     struct piece *pieces;
+    uint64_t key;
     uintptr_t start;
     struct block block;
     uint64_t taken_bytes, most_taken_bytes;
@@ -43,7 +45,9 @@ static PER_SESSION struct table hints;
 
 static uint64_t pool_key(uintptr_t name) { return ~name | 1ULL << 63; }
 static uint64_t piece_key(uintptr_t scope, uintptr_t address) { return pool_key(scope * 0xd6e8feb86659fd93 ^ address); }
-static uint64_t host_key(uintptr_t address) { return address >> malloc_granule_bits; }
+static uint64_t host_key(enum domain domain, uintptr_t address) {
+    return address >> granule_bits(domain) << 2 | domain;
+}
 
 static void join(struct piece **list, struct piece *piece, enum membership membership) {
     piece->links[membership] = (struct link){*list, list};
@@ -101,14 +105,15 @@ static void remove_piece(struct thread *thread, struct piece *piece) {
         discard(&pools, pool_key(pool->name), sizeof *pool);
 }
 
-static struct host *search_host(uintptr_t address) {
-    uintptr_t start = blocks_find_around(address);
-    struct host *host = start ? (struct host *)table_find(&hosts, host_key(start)) : NULL;
-    if (!start || host || !(host = enrol(&hosts, host_key(start), sizeof *host)))
+static struct host *search_host(enum domain domain, uintptr_t address) {
+    uintptr_t start = blocks_find_around(domain, address);
+    uint64_t key = host_key(domain, start);
+    struct host *host = start ? (struct host *)table_find(&hosts, key) : NULL;
+    if (!start || host || !(host = enrol(&hosts, key, sizeof *host)))
         return host;
-    *host = (struct host){.start = start, .block = blocks_take(DOMAIN_MALLOC, start)};
+    *host = (struct host){.key = key, .start = start, .block = blocks_take(domain, start)};
     struct block marker = {.stack = HS_STACK_IGNORED, .size_bytes = host->block.size_bytes}, stale[MOST_STALE];
-    blocks_put(DOMAIN_MALLOC, start, marker, stale);
+    blocks_put(domain, start, marker, stale);
     return host;
 }
 
@@ -118,8 +123,10 @@ static struct host *find_host(const struct pool *pool, uintptr_t address, uint64
         return NULL;
     struct host *host = hint ? (struct host *)table_find(&hosts, hint) : NULL;
     if (!host || address - host->start >= host->block.size_bytes) {
-        host = search_host(address);
-        table_set(&hints, page, host ? host_key(host->start) : HOSTLESS | pool->serial);
+        host = search_host(DOMAIN_MALLOC, address) ?: search_host(DOMAIN_POOL, address);
+        if (!host)
+            mappings_mark_arena(address);
+        table_set(&hints, page, host ? host->key : HOSTLESS | pool->serial);
     }
     bool is_counted = host && host->block.stack > HS_STACK_IGNORED;
     return is_counted && size_bytes <= host->block.size_bytes - host->taken_bytes ? host : NULL;
@@ -181,12 +188,13 @@ void pools_clear(struct thread *thread, uintptr_t name) {
 struct block pools_release_host(struct thread *thread, uintptr_t address, struct block block) {
     if (block.stack != HS_STACK_IGNORED || !LOAD(hosts.count) || !lock_take(&lock))
         return block;
-    struct host *host = (struct host *)table_find(&hosts, host_key(address));
+    struct host *host = (struct host *)(table_find(&hosts, host_key(DOMAIN_POOL, address))
+                                            ?: table_find(&hosts, host_key(DOMAIN_MALLOC, address)));
     if (host) {
         while (host->pieces)
             remove_piece(thread, host->pieces);
         block = host->block;
-        discard(&hosts, host_key(address), sizeof *host);
+        discard(&hosts, host->key, sizeof *host);
     }
     lock_release(&lock);
     return block;

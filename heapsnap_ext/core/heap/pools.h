@@ -1,6 +1,6 @@
 // Counts the blocks that a program's own allocator reports through heapsnap.h, or that --allocator names.
 //
-// A block that lies within one of malloc's, its host, takes its bytes from the host's stack, so none count twice.
+// A block that lies within one of the heap's, its host, takes its bytes from the host's stack, so none count twice.
 // The block map lists a host as ignored, which sends its free or resize here at no cost to other blocks.
 #pragma once
 

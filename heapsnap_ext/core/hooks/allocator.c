@@ -4,16 +4,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <gnu/libc-version.h>
-#include <string.h>
 
 #include "heap/blocks.h"
 #include "hooks/next.h"
 
 enum { GLIBC_GRANULE_BITS = 5 }; // its smallest chunk has 32 bytes
 
+// clang-format off
 #define EACH_FUNCTION(DO)                                                                                              \
-    DO(free), DO(calloc), DO(malloc), DO(realloc), DO(posix_memalign), DO(aligned_alloc), DO(memalign), DO(valloc),    \
-        DO(pvalloc)
+    DO(free) DO(calloc) DO(malloc) DO(realloc) DO(posix_memalign) DO(aligned_alloc) DO(memalign) DO(valloc) DO(pvalloc)
+// clang-format on
 
 static bool is_finding;
 
@@ -23,8 +23,8 @@ static bool find_functions(void) {
         return false;
     int saved_errno = errno;
     is_finding = true;
-#define FIND(name) allocator.name = host_find_next(#name)
-    EACH_FUNCTION(FIND);
+#define FIND(name) allocator.name = host_find_next(#name);
+    EACH_FUNCTION(FIND)
     errno = saved_errno;
     return true;
 }
@@ -82,10 +82,27 @@ void allocator_init(void) {
 }
 
 void allocator_use_instead(uintptr_t function, const void *unpatched) {
-#define REPLACE(name) (uintptr_t)allocator.name == function ? PUBLISH(allocator.name, unpatched) : (void)0
-    EACH_FUNCTION(REPLACE);
+#define REPLACE(name)                                                                                                  \
+    if ((uintptr_t)allocator.name == function)                                                                         \
+        PUBLISH(allocator.name, unpatched);
+    EACH_FUNCTION(REPLACE)
 }
 
-bool is_cxx_runtime(const struct loaded_module *module) {
-    return strstr(module->name, "/libstdc++.so") || strstr(module->name, "/libc++");
+// Every function takes up to three arguments in integer registers.
+#define WRAPPER(name)                                                                                                  \
+    static uintptr_t (*wrapped_##name)(uintptr_t, uintptr_t, uintptr_t); /* set once, before its wrapper is used */    \
+    static uintptr_t inside_##name(uintptr_t first, uintptr_t second, uintptr_t third) {                               \
+        bool was_inside = this_thread.inside;                                                                          \
+        this_thread.inside = true;                                                                                     \
+        uintptr_t result = wrapped_##name(first, second, third);                                                       \
+        this_thread.inside = was_inside;                                                                               \
+        return result;                                                                                                 \
+    }
+EACH_FUNCTION(WRAPPER)
+
+void allocator_mark_calls_as_inside(void) {
+#define WRAP(name)                                                                                                     \
+    wrapped_##name = (void *)allocator.name;                                                                           \
+    PUBLISH(allocator.name, (void *)inside_##name);
+    EACH_FUNCTION(WRAP)
 }

@@ -23,7 +23,8 @@ extern struct allocator allocator;
 
 // It looks symbols up, so it may allocate. Only the first call counts.
 void allocator_init(void);
-// For a function that has been patched: the hooks then go past the patch, or each block would be met twice.
-void allocator_use_instead(uintptr_t function, const void *unpatched);
 
-bool is_cxx_runtime(const struct loaded_module *module);
+// These are for when its module has been patched, which happens once. The first lets the hooks go past a patch. The
+// second keeps the patches behind that from giving a block that was not sampled another chance.
+void allocator_use_instead(uintptr_t function, const void *unpatched);
+void allocator_mark_calls_as_inside(void);

@@ -1,4 +1,4 @@
-// The hook for dlclose. There is none for dlopen, which would lose its caller's RUNPATH.
+// The hook for dlclose.
 #include <dlfcn.h>
 #include <link.h>
 

@@ -88,8 +88,9 @@ void release_block(void *block) {
 EXPORTED void free(void *block) __attribute__((alias("release_block")));
 
 // C23's. An allocator that defines them would take the block back unseen.
-EXPORTED void free_sized(void *block, size_t size) { release_block(block); }
-EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size) { release_block(block); }
+// These and reallocarray go through the global name, as the executable may define only free and realloc.
+EXPORTED void free_sized(void *block, size_t size) { free(block); }
+EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size) { free(block); }
 
 HOT void *resize(void *old_block, size_t size, const struct caller *caller) {
     struct old_block old;
@@ -109,5 +110,5 @@ EXPORTED void *realloc(void *block, size_t size) { return resize(block, size, CA
 
 // Every allocator refuses SIZE_MAX with ENOMEM, as reallocarray must on overflow.
 EXPORTED void *reallocarray(void *block, size_t count, size_t size) {
-    return resize(block, product_or_most(count, size), CALLER);
+    return realloc(block, product_or_most(count, size));
 }

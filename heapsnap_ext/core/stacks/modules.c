@@ -130,6 +130,7 @@ union rule learn_rule(uintptr_t return_address) {
     if (!loader_find(address, &loaded))
         return unknown;
     python_notice_module(&loaded);
+    allocators_notice_module(&loaded);
     const ElfW(Phdr) *index = loader_segment(&loaded, PT_GNU_EH_FRAME);
     union rule rule = cfi_rule(index ? (const uint8_t *)(loaded.bias + index->p_vaddr) : NULL, address);
     if (rule.kind == RULE_GUESSED && loaded.bias && loaded.bias == getauxval(AT_BASE))

@@ -1,6 +1,7 @@
 // Knows each return address's module, frame number and unwinding rule.
 #pragma once
 
+#include "base/loader.h"
 #include "base/table.h"
 #include "stacks/cfi.h"
 
@@ -21,3 +22,6 @@ uint32_t frame_of_address(uintptr_t address);
 
 // Other code may come to stand at an unloaded module's addresses.
 void forget_unloaded_modules(void);
+
+// For a module whose code is on the caller's stack. It may wait for the supervisor. allocators/modules.c defines it.
+void allocators_notice_module(const struct loaded_module *module);

@@ -205,8 +205,7 @@ struct hs_message {
 #define HS_REFUSED UINT64_MAX
 
 enum hs_flag {
-    HS_NAMED_ALLOCATOR = 1 << 15, // some module has the functions that --allocator names
-    HS_OWN_MALLOC = 1,     // the executable defines malloc, so calls to it are not seen
+    HS_UNSEEN_NAMESPACE = 1, // dlmopen loaded a C library whose malloc is not seen
     HS_UNKNOWN_PYTHON = 2, // an interpreter whose frames the core cannot read
     HS_TOO_MANY_STACKS = 4,
     HS_UNANSWERED = 8, // the supervisor gave no answer about --ignore-fn
@@ -246,7 +245,8 @@ struct hs_header {
     int64_t end_ns, stop_ns, end_rss_bytes, peak_rss_bytes; // the supervisor also raises the last
     uint64_t lost_blocks, failure_count;
     struct hs_failure failures[HS_KEPT_FAILURES];
-    char allocator_refusals[HS_REFUSAL_BYTES]; // see allocators/modules.c, under whose lock it is written
+    char allocator_refusals[HS_REFUSAL_BYTES]; // see allocators/modules.c, under whose lock these two are written
+    uint32_t named_allocators;                 // a bit for each --allocator that was found
 
     // The supervisor or a live reader writes these.
     int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger

@@ -34,7 +34,7 @@ def duckdb():
     def work():
         database.execute(f"create table t{next(names)} as select hash(range) from range(2000000)")
 
-    return work, lambda kept: database.sql("select sum(memory_usage_bytes) from duckdb_memory()").fetchone()[0]
+    return work, lambda kept: database.sql("select sum(memory_usage_bytes) from duckdb_memory()").fetchall()[0][0]
 
 
 def keep_results(work):

@@ -1,0 +1,37 @@
+"""Finds out whether a compiler has inlined an allocator, so that a patch would miss calls.
+
+A missed free would show as a leak, which is worse than memory that is known to be unseen.
+"""
+
+from collections.abc import Mapping
+
+from heapsnap.allocators.code import Code, Function
+from heapsnap.allocators.signatures import Signature
+from heapsnap.allocators.table import Allocator
+
+_ALLOCATORS_WORDS = ("mi_", "je_", "alloc", "free", "memalign", "strdup", "strndup", "newimpl")
+
+
+def inlined_into(code: Code, allocator: Allocator, entries: Mapping[Function, Signature]) -> Function | None:
+    """Some function of the program's that has a copy of the allocator's code."""
+    if allocator.is_small:
+        return _copier_of_free(code, entries)
+    slow_paths = [function for function in code.functions if function.name.endswith(allocator.slow_paths)]
+    callers = (caller for callers in code.callers(slow_paths).values() for caller in callers)
+    return next((caller for caller in callers if not any(map(_is_allocators, code.aliases_of(caller)))), None)
+
+
+def _is_allocators(function: Function) -> bool:
+    return function.name.startswith(("_Zn", "_Zd")) or any(word in function.name.lower() for word in _ALLOCATORS_WORDS)
+
+
+def _copier_of_free(code: Code, entries: Mapping[Function, Signature]) -> Function | None:
+    """A copy uses all the variables and functions that the original does."""
+    own = code.reached_from(entries)
+    addresses = {function.address for function in entries}
+    for free in (function for function, signature in entries.items() if not signature.makes_blocks):
+        used = code.references(free)
+        for other in code.neighbours_of(free) if used and not used & addresses else ():
+            if other.address not in own and used <= code.references(other):
+                return other
+    return None
