@@ -81,10 +81,6 @@ def needs_own_scale(resident_bytes: int, process: Process) -> bool:
     return resident_bytes > _RESIDENT_FACTOR * process.peak.heap_bytes
 
 
-def rss_needs_own_scale(process: Process) -> bool:
-    return needs_own_scale(max(snapshot.rss_bytes for snapshot in process.snapshots), process)
-
-
 def resident_line(profile: Profile, process: Process, times: list[float]) -> tuple[str, list[tuple[float, int]]]:
     """Its name, and its points on the axis of the snapshots' times: the run's footprint, or else RSS."""
     snapshots, footprint = process.snapshots, footprint_of(profile, process)

@@ -17,7 +17,7 @@ from heapsnap.analysis.names import bare_function
 from heapsnap.analysis.processes import processes_that_matter, was_killed
 from heapsnap.model import Frame, Process, Profile, Usage
 from heapsnap.model.selection import nearest_tree, process_ids
-from heapsnap.reports.bands import TIME_NAMES, bands_caveat, heap_bands, rss_needs_own_scale, times_by_unit
+from heapsnap.reports.bands import TIME_NAMES, bands_caveat, heap_bands, needs_own_scale, resident_line, times_by_unit
 from heapsnap.reports.page.figures import Baseline, Changes, own_figures
 from heapsnap.reports.page.tree import PRUNED, Layer, PageTree, Pruned
 from heapsnap.reports.processes import command_text, ending_text, process_count
@@ -80,22 +80,20 @@ def _shown_processes(profile: Profile, first: Process) -> list[Process]:
 
 def _view(tree: PageTree, layer: Layer, profile: Profile, process: Process, its_id: str | None) -> dict[str, object]:
     snapshots, blame = process.snapshots, layer.blame
-    footprint = profile.footprint.timeline if profile.footprint and process is profile.combined else ()
+    times = times_by_unit(profile, process)
     return {
         "id": its_id or "all",
         "name": _view_name(profile, process, its_id),
         "summary": summary(profile, process, style=Style(width=120), max_lines=30, blame=blame),
-        "times": times_by_unit(profile, process),
+        "times": times,
         "bands": [band._asdict() for band in heap_bands(profile, process, blame)],
         "caveats": bands_caveat(process),
-        "footprint": [{"ms": reading.elapsed_ns / 1e6, "size": reading.total_bytes} for reading in footprint],
-        "rssHasOwnScale": bool(blame.focus) or rss_needs_own_scale(process),
+        "resident": _resident(profile, process, times),
         "peak": snapshots.index(process.peak),
         "start": snapshots.index(nearest_tree(process, process.peak)),
         "snapshots": [
             {
                 "heap": snapshot.heap_bytes,
-                "rss": snapshot.rss_bytes,
                 "label": fit(printable(snapshot.label), 60),
                 "hasTree": snapshot.has_tree,
                 "hasBase": snapshot.base is not None,
@@ -104,6 +102,15 @@ def _view(tree: PageTree, layer: Layer, profile: Profile, process: Process, its_
             for snapshot in snapshots
         ],
     }
+
+
+def _resident(profile: Profile, process: Process, times: dict[str, list[float]]) -> dict[str, object]:
+    """The timeline's dashed line, with its points on each axis."""
+    points = {}
+    for unit, axis in times.items():
+        name, points[unit] = resident_line(profile, process, axis)
+    highest_bytes = max((size_bytes for _, size_bytes in points[unit]), default=0)
+    return {"name": name, "points": points, "hasOwnScale": needs_own_scale(highest_bytes, process)}
 
 
 def _view_name(profile: Profile, process: Process, its_id: str | None) -> str:

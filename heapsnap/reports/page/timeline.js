@@ -1,33 +1,14 @@
 // The stacked timeline, which is also the slider that picks a snapshot, or two to compare.
 
 const MIN_DRAG_PX = 6;
-const OWN_SCALE_FACTOR = 2.5; // a footprint so far above the heap would flatten the bands
 
 const pickableIn = ({ snapshots, start }) =>
   [...snapshots.keys()].filter((n) => snapshots[n].hasTree || !snapshots[n].heap || n === start);
 
-// The dashed line: the run's footprint if it was measured, and otherwise RSS. `at` gives its size at a snapshot.
-function residentLine({ footprint, snapshots, times, rssHasOwnScale }, unit, heapTop) {
-  if (!footprint.length || !times.ms) {
-    const points = [...snapshots.keys()]
-      .filter((n) => snapshots[n].rss)
-      .map((n) => ({ time: times[unit][n], size: snapshots[n].rss }));
-    return { label: "RSS", points, hasOwnScale: rssHasOwnScale, at: (n) => snapshots[n].rss };
-  }
-  function timeAt(ms) {
-    const next = times.ms.findIndex((other) => other > ms);
-    if (next <= 0) return times[unit].at(next);
-    const part = (ms - times.ms[next - 1]) / (times.ms[next] - times.ms[next - 1]);
-    return times[unit][next - 1] + part * (times[unit][next] - times[unit][next - 1]);
-  }
-  const points = footprint.map(({ ms, size }) => ({ time: timeAt(ms), size }));
-  const hasOwnScale = highest(points.map((point) => point.size)) > OWN_SCALE_FACTOR * heapTop;
-  return {
-    label: "footprint",
-    points,
-    hasOwnScale,
-    at: (n) => footprint.findLast(({ ms }) => ms <= times.ms[n])?.size,
-  };
+// The latest reading of the dashed line at a snapshot. Only wall time tells the moments of an idle stretch apart.
+function residentAt({ resident, times }, number) {
+  const unit = times.ms ? "ms" : Object.keys(times)[0];
+  return resident.points[unit].findLast(([time]) => time <= times[unit][number])?.[1];
 }
 
 class Timeline {
@@ -77,10 +58,11 @@ class Timeline {
     const xs = (this.xs = times.map(x));
 
     const totals = numbers.map((n) => sum(bands.map((band) => band.sizes_bytes[n])));
-    const line = (this.line = residentLine(view, unit, highest(totals)));
-    line.hasOwnScale ||= isPart;
-    const lineTop = highest(line.points.map((point) => point.size));
-    const ceiling = 1.05 * highest([...totals, line.hasOwnScale ? 0 : lineTop, 8]);
+    const readings = view.resident.points[unit];
+    const hasOwnScale = view.resident.hasOwnScale || isPart;
+    const lineTop = highest(readings.map(([, size]) => size));
+    this.lineLabel = readings.length ? view.resident.name + (hasOwnScale ? ", on a scale of its own" : "") : "";
+    const ceiling = 1.05 * highest([...totals, hasOwnScale ? 0 : lineTop, 8]);
     const y = (size, scale = ceiling) => bottom - (size / scale) * (bottom - top);
 
     const shapes = [];
@@ -99,9 +81,7 @@ class Timeline {
       shapes.push(shape("polygon", { points, fill: band.colour }, shape("title", {}, band.label)));
       floor = roof;
     }
-    const points = line.points.map(
-      ({ time, size }) => `${x(time)},${y(size, line.hasOwnScale ? 1.02 * lineTop : ceiling)}`,
-    );
+    const points = readings.map(([time, size]) => `${x(time)},${y(size, hasOwnScale ? 1.02 * lineTop : ceiling)}`);
     shapes.push(shape("polyline", { class: "resident", points: points.join(" ") }));
 
     const mark = (n, height, text, attributes = {}) => {
@@ -135,19 +115,11 @@ class Timeline {
     fill(this.range, { x: this.xs[ends[0]], width: Math.max(this.xs[number] - this.xs[ends[0]], 0) });
     fill(this.svg, { "aria-valuemax": this.xs.length - 1, "aria-valuenow": number, "aria-valuetext": description });
     const entry = (swatch, label, size) =>
-      element("li", {}, element("i", swatch), label, element("b", {}, formatBytes(size)));
+      element("li", {}, element("i", swatch), label, element("b", {}, size === undefined ? "" : formatBytes(size)));
     const entries = this.bands.map((band) =>
       entry({ style: `background:${band.colour}` }, band.label, band.sizes_bytes[number]),
     );
-    const { label, hasOwnScale, points, at } = this.line;
-    if (points.length) {
-      const text = hasOwnScale ? `${label}, on a scale of its own` : label;
-      entries.push(
-        at(number)
-          ? entry({ class: "resident" }, text, at(number))
-          : element("li", {}, element("i", { class: "resident" }), text),
-      );
-    }
+    if (this.lineLabel) entries.push(entry({ class: "resident" }, this.lineLabel, residentAt(this.view, number)));
     byId("legend").replaceChildren(...entries);
   }
 }
