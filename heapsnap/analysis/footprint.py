@@ -56,11 +56,18 @@ def _causes(parts: FootprintParts, run: Process) -> list[Cause]:
     causes = [Cause(part, getattr(parts, part) or 0, run.measures.get(key, Usage())) for part, key in _MEASURES.items()]
     if parts.heap_bytes is None:  # which is then among the rest
         causes.pop()
+    if has_much_unseen(run):  # shared anonymous mappings are then shown as that
+        unseen_stacks = set(run.measures.get("unseen", Usage()).stacks)
+        causes = [cause for cause in causes if not _is_mostly_in(unseen_stacks, cause.lines)]
     gap_bytes = sum(cause.size_bytes for cause in causes)
     if gap_bytes < max(_GAP_BYTES, _GAP_SHARE * parts.total_bytes):
         return []
     largest = heapq.nlargest(_MOST_CAUSES, causes, key=lambda cause: cause.size_bytes)
     return [cause for cause in largest if cause.size_bytes >= _CAUSE_SHARE * gap_bytes]
+
+
+def _is_mostly_in(stacks: set[int], lines: Usage) -> bool:
+    return 2 * sum(size_bytes for stack, size_bytes, _ in lines if stack in stacks) > lines.total_bytes
 
 
 def untouched_bytes(process: Process) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from heapsnap.model.footprint import FootprintParts
@@ -15,7 +16,7 @@ class Counts(NamedTuple):
 
     anonymous_bytes: int = 0
     file_bytes: int = 0
-    shared_bytes: int = 0  # no more than the program has mapped, as the state file may be shared memory too
+    shared_bytes: int = 0
     live_bytes: int = 0
     peak_live_bytes: int = 0
     mapped_bytes: int = 0  # private, in the program's own mappings
@@ -23,8 +24,11 @@ class Counts(NamedTuple):
 
 
 class Baseline(NamedTuple):
+    """A process at its latest survey."""
+
     parts: FootprintParts = NOTHING
     counts: Counts = Counts()
+    common_bytes: int = 0  # of files and shared memory, what others would pay for if this process were gone
 
 
 def first_baseline(start_anonymous_bytes: int, *, is_forked: bool, counts_blocks: bool) -> Baseline:
@@ -35,7 +39,7 @@ def first_baseline(start_anonymous_bytes: int, *, is_forked: bool, counts_blocks
 
 def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintParts:
     """Where a process is not alone, its new pages of files and shared memory may be pages that others have too."""
-    parts, then = baseline
+    parts, then, _ = baseline
     heap, free, mapped, shared, stack, copied, file, other, profiler = (part or 0 for part in parts)
     gained_bytes = now.anonymous_bytes - then.anonymous_bytes
     # The process's own figure may be older than the survey's, so it is believed lower only as far as memory has gone.
@@ -76,8 +80,23 @@ def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintPar
 
 def _tables_per_byte(baseline: Baseline) -> float:
     """As at the survey. Without one, as much as they can be."""
-    parts, counts = baseline
+    parts, counts, _ = baseline
     if not parts.profiler_bytes:
         return _MOST_TABLES_PER_BYTE
     heap_bytes = max(counts.anonymous_bytes - counts.mapped_bytes, 1)
     return min(max(parts.profiler_bytes - _FIXED_TABLES_BYTES, 0) / heap_bytes, _MOST_TABLES_PER_BYTE)
+
+
+def sum_of_parts(all_parts: Iterable[FootprintParts]) -> FootprintParts:
+    """A part is unknown if it is so in processes that have a twentieth of the whole."""
+    all_parts = list(all_parts)
+    totals = [parts.total_bytes for parts in all_parts]
+    sums: dict[str, int | None] = {}
+    unknown_bytes = 0
+    for index, name in enumerate(FootprintParts._fields):
+        sums[name] = size_bytes = sum(parts[index] or 0 for parts in all_parts)
+        lacking_bytes = sum(total for parts, total in zip(all_parts, totals, strict=True) if parts[index] is None)
+        if lacking_bytes > sum(totals) // 20:
+            sums[name] = None
+            unknown_bytes += size_bytes * (name != "profiler_bytes")
+    return FootprintParts(**sums | {"other_bytes": (sums["other_bytes"] or 0) + unknown_bytes})

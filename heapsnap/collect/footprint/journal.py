@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from heapsnap.collect.footprint.estimate import NOTHING, Baseline, Counts
-from heapsnap.collect.footprint.split import Rows
 from heapsnap.collect.series import Readings
 from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading, Keeper
+from heapsnap_ext.collect.mapped_state import ARENA, THREAD_STACK, Site
 
 _TIMELINE_READINGS, _HISTORY_READINGS = 200, 64
+Rows = list[tuple[int, int, int]]  # a stack in the core's numbering, bytes and a count
 SiteBytes = list[int]  # by the site's index
 
 
@@ -30,6 +31,15 @@ class ProcessJournal:
     # For a thread's stack it has the reserved bytes, as only a survey knows how much of them is resident.
     history: Readings[SiteBytes] = field(default_factory=lambda: Readings(_HISTORY_READINGS))
     measures: dict[str, Rows] = field(default_factory=dict)
+    scanned_free_bytes: int = 0  # when the measures "pinned" and "copied" were taken
+    scanned_copied_bytes: int = 0
+
+    def set_site_bytes(self, elapsed_ns: int, sites: list[Site], sizes_bytes: SiteBytes) -> None:
+        self.site_bytes = [min(size, site.reserved_bytes) for site, size in zip(sites, sizes_bytes, strict=True)]
+        pairs = zip(sites, self.site_bytes, strict=True)
+        if any(site.kind < ARENA for site in sites):
+            sizes = [s.reserved_bytes if s.kind == THREAD_STACK else size * (s.kind < ARENA) for s, size in pairs]
+            self.history.add(elapsed_ns, sizes)
 
     @property
     def peak_unseen_bytes(self) -> int:
@@ -41,6 +51,7 @@ class Journal:
     """Times count from the run's start."""
 
     timeline: Readings[int] = field(default_factory=lambda: Readings(_TIMELINE_READINGS))
+    starts_empty: bool = True  # unless heapsnap was attached
     peak_ns: int = 0
     peak: FootprintParts = NOTHING
     peak_is_surveyed: bool = False
@@ -49,6 +60,9 @@ class Journal:
     keeper: Keeper = Keeper.UNKNOWN
     kept_bytes: int = 0  # the most that a scan has found it to keep
     processes: dict[str, ProcessJournal] = field(default_factory=dict)  # by the state file's name
+
+    def of(self, name: str) -> ProcessJournal:
+        return self.processes.get(name) or self.processes.setdefault(name, ProcessJournal())
 
     def add(self, elapsed_ns: int, parts: FootprintParts, *, is_surveyed: bool = False) -> None:
         if is_surveyed and not self.peak_is_surveyed:
@@ -66,7 +80,7 @@ class Journal:
 
     def footprint(self) -> Footprint | None:
         highest_bytes = self.peak.total_bytes
-        readings = {0: 0} | dict(self.timeline.readings) | {self.peak_ns: highest_bytes}
+        readings = ({0: 0} if self.starts_empty else {}) | dict(self.timeline.readings) | {self.peak_ns: highest_bytes}
         timeline = tuple(FootprintReading(time, min(size, highest_bytes)) for time, size in sorted(readings.items()))
         end = self.end if self.end.total_bytes <= highest_bytes else self.peak
         return Footprint(timeline, self.peak_ns, self.peak, end, Keeper(self.keeper)) if highest_bytes else None
@@ -113,6 +127,6 @@ def _readings(entry: dict[str, Any]) -> Readings[Any]:
 
 def _process_journal(entry: dict[str, Any]) -> ProcessJournal:
     baseline = entry["baseline"]
-    baseline = baseline and Baseline(FootprintParts._make(baseline[0]), Counts._make(baseline[1]))
+    baseline = baseline and Baseline(FootprintParts._make(baseline[0]), Counts._make(baseline[1]), baseline[2])
     entry.update(baseline=baseline, history=_readings(entry["history"]))
     return ProcessJournal(**entry)

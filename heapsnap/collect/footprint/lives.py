@@ -36,7 +36,8 @@ def life_of(
     baseline = baseline or first_baseline(
         memory.start_anonymous_bytes, is_forked=is_forked, counts_blocks=run.settings.heap
     )
-    end = counts_of(memory.end, memory, sites)._replace(profiler_bytes=memory.end_profiler_bytes)
+    end = counts_of(memory.end, memory, sites, state_bytes=memory.end.shared_bytes)  # its size is not known
+    end = end._replace(profiler_bytes=memory.end_profiler_bytes)
     gone_bytes = max(memory.end.peak_bytes - sum(memory.end[:3]), 0)
     shared_bytes = min(sum(site.peak_resident_bytes for site in sites if site.kind in SHARED_KINDS), gone_bytes)
     peak = end._replace(

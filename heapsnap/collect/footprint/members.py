@@ -26,19 +26,26 @@ class Member:
     is_forked: bool
     memory: Memory | None = None
     sites: list[Site] = field(default_factory=list)
+    state_bytes: int = 0
     has_ended: bool = False  # it has noted its end, and what it does from then on does not count
     counts_blocks: bool = False
     counts: Counts = field(default_factory=Counts)
     faults: int = 0
 
+    @property
+    def shared_object_bytes(self) -> int:
+        return self.memory.shared_object_bytes if self.memory else 0
 
-def counts_of(resident: Resident, memory: Memory | None, sites: list[Site]) -> Counts:
+
+def counts_of(resident: Resident, memory: Memory | None, sites: list[Site], state_bytes: int) -> Counts:
+    """The state file may be in shared memory too."""
     if not memory:
         return Counts(*resident[:3])
+    own_bytes = sum(site.reserved_bytes for site in sites if site.kind in SHARED_KINDS)
     return Counts(
         resident.anonymous_bytes,
         resident.file_bytes,
-        min(resident.shared_bytes, sum(site.reserved_bytes for site in sites if site.kind in SHARED_KINDS)),
+        max(min(resident.shared_bytes, own_bytes), resident.shared_bytes - state_bytes),
         memory.live_bytes,
         memory.peak_live_bytes,
         sum(site.resident_bytes for site in sites if site.kind == mapped_state.MAPPED),
@@ -60,7 +67,7 @@ class Members:
         started = sorted(filter(None, map(self._recorded, names)), key=lambda each: each[0])
         members = [member for _, member in started]
         members += self._unrecorded(members) if self._run.settings.trace_children else ()
-        return [member for member in members if self.recount(member)]
+        return [member for member in members if recount(member)]
 
     def _recorded(self, name: str) -> tuple[int, Member] | None:
         with suppress(state_file.DamagedStateError), self._folder.opened_state(name) as file:
@@ -74,6 +81,7 @@ class Members:
                 is_forked=bool(header["flags"] & state_file.FORKED),
                 memory=(memory := mapped_state.read_memory(file)),
                 sites=mapped_state.read_sites(file) if header["range_count"] else [],
+                state_bytes=os.fstat(file).st_blocks * 512,
                 has_ended=memory.has_ended,
                 counts_blocks=self._run.settings.heap and not header["stop_reason"],
             )
@@ -106,16 +114,17 @@ class Members:
             for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))
         }
 
-    def recount(self, member: Member) -> bool:
-        """False if the process has no memory left."""
-        sizes = proc.status_fields(member.pid, b"RssAnon", b"RssFile", b"RssShmem", b"VmHWM")
-        if not sizes[0] and (others := proc.thread_ids(member.pid)[1:]):  # the main thread has ended
-            sizes = proc.status_fields(others[0], b"RssAnon", b"RssFile", b"RssShmem", b"VmHWM")
-        resident = Resident(*(int(size or 0) << 10 for size in sizes))
-        member.counts = counts_of(resident, member.memory, member.sites)
-        if member.is_forked and (fields := _stat_fields(member.pid)):
-            member.faults = int(fields[7])
-        return any(resident)
+
+def recount(member: Member) -> bool:
+    """Reads its counts anew. False if the process has no memory left."""
+    sizes = proc.status_fields(member.pid, b"RssAnon", b"RssFile", b"RssShmem", b"VmHWM")
+    if not sizes[0] and (others := proc.thread_ids(member.pid)[1:]):  # the main thread has ended
+        sizes = proc.status_fields(others[0], b"RssAnon", b"RssFile", b"RssShmem", b"VmHWM")
+    resident = Resident(*(int(size or 0) << 10 for size in sizes))
+    member.counts = counts_of(resident, member.memory, member.sites, member.state_bytes)
+    if member.is_forked and (fields := _stat_fields(member.pid)):
+        member.faults = int(fields[7])
+    return any(resident)
 
 
 def _stat_fields(pid: int) -> list[bytes]:

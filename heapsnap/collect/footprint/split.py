@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from heapsnap.collect.footprint.journal import Rows
 from heapsnap.collect.footprint.survey import SharedMapping, Survey, Use
 from heapsnap.model.footprint import FootprintParts, Keeper
 from heapsnap_ext.collect import mapped_state
-
-Rows = list[tuple[int, int, int]]  # a stack in the core's numbering, bytes and a count
 
 _MIB = 1 << 20
 # How much of the heap is read for its lines. Beyond that it is sampled.
@@ -23,12 +22,12 @@ class Share:
 
     survey: Survey
     parts: FootprintParts = field(default_factory=FootprintParts)
-    common_bytes: int = 0  # of files and shared memory, what others would pay for if this process were gone
+    common_bytes: int = 0  # see Baseline
     unnamed_bytes: int = 0  # unseen, and in no site
     shared_by_site: Counter[int] = field(default_factory=Counter)  # the objects that it was the first to map
     childrens_copied_bytes: int = 0
-    _childrens_copies: dict[tuple[int, int], bytearray] = field(default_factory=dict)
-    _childrens_heap_bytes: int = 0  # their share of this process's allocators' pages
+    childrens_copies: dict[tuple[int, int], bytearray] = field(default_factory=dict)
+    childrens_heap_bytes: int = 0  # their share of this process's allocators' pages
 
     def pinned_rows(self) -> dict[Keeper, Rows]:
         """In a process that began with blocks of unknown lines, only where it has mapped anew."""
@@ -47,12 +46,10 @@ class Share:
         return {keeper: scan(own, stride, trims_tops=keeper != Keeper.OTHER) for keeper, own in spans.items()}
 
     def copied_rows(self) -> Rows:
-        """Its blocks in the pages that its children have copied. Together they stand for all of those pages."""
+        """Its blocks in the pages that its children have copied."""
         assert self.survey.blocks
-        stride = sum(map(any, self._childrens_copies.values())) // _MOST_COPY_WINDOWS + 1
-        rows = self.survey.blocks.in_copied_pages(self._childrens_copies, stride)
-        factor = self.childrens_copied_bytes / (sum(size_bytes for _, size_bytes, _ in rows) or 1)
-        return [(stack, int(size_bytes * factor), blocks) for stack, size_bytes, blocks in rows]
+        stride = sum(map(any, self.childrens_copies.values())) // _MOST_COPY_WINDOWS + 1
+        return self.survey.blocks.in_copied_pages(self.childrens_copies, stride)
 
 
 def split(surveys: Sequence[Survey]) -> list[Share]:
@@ -75,7 +72,7 @@ def _split_private(share: Share, parent: Share | None) -> None:
 
     unseen_bytes = survey.unnamed_unseen_bytes()
     unseen_share_bytes = min(unseen_bytes, unnamed.share_bytes)
-    pool_bytes = allocators.share_bytes + share._childrens_heap_bytes
+    pool_bytes = allocators.share_bytes + share.childrens_heap_bytes
     other_bytes = unnamed.share_bytes - unseen_share_bytes
     if survey.blocks or parent:  # an allocator mapped the rest before the session began
         pool_bytes, other_bytes = pool_bytes + other_bytes, 0
@@ -86,7 +83,7 @@ def _split_private(share: Share, parent: Share | None) -> None:
     free_bytes -= copied_bytes
     if parent:
         inherited_bytes = sum(each.share_bytes - each.exclusive_bytes for each in (allocators, unnamed))
-        parent._childrens_heap_bytes += min(inherited_bytes, free_bytes)
+        parent.childrens_heap_bytes += min(inherited_bytes, free_bytes)
         free_bytes -= min(inherited_bytes, free_bytes)
         parent.childrens_copied_bytes += copied_bytes
     if not memory:
@@ -114,7 +111,7 @@ def _copied_bytes(child: Share, parent: Share) -> tuple[Counter[Use], int]:
     for piece, amount in child.survey.pieces:
         if piece.is_own or piece.use in (Use.STACK, Use.FILE) or not amount.resident_bytes:
             continue
-        copies = child.survey.space.copies(parent.survey.space, piece.start, piece.end, parent._childrens_copies)
+        copies = child.survey.space.copies(parent.survey.space, piece.start, piece.end, parent.childrens_copies)
         by_child_bytes = min(copies.by_child_bytes, amount.exclusive_bytes)
         shared_bytes = amount.resident_bytes - amount.exclusive_bytes
         by_parent_bytes = min(copies.by_parent_bytes, shared_bytes)
@@ -172,18 +169,3 @@ def _kept_object_bytes(share: Share) -> int:
         if region.path.endswith(b" (deleted)") and not region.path.startswith(b"/SYSV")
     }
     return min(sum(sizes.values()), survey.recording.memory.shared_object_bytes) if survey.recording else 0
-
-
-def sum_of_parts(all_parts: Iterable[FootprintParts]) -> FootprintParts:
-    """A part is unknown if it is so in processes that have a twentieth of the whole."""
-    all_parts = list(all_parts)
-    totals = [parts.total_bytes for parts in all_parts]
-    sums: dict[str, int | None] = {}
-    unknown_bytes = 0
-    for index, name in enumerate(FootprintParts._fields):
-        sums[name] = size_bytes = sum(parts[index] or 0 for parts in all_parts)
-        lacking_bytes = sum(total for parts, total in zip(all_parts, totals, strict=True) if parts[index] is None)
-        if lacking_bytes > sum(totals) // 20:
-            sums[name] = None
-            unknown_bytes += size_bytes * (name != "profiler_bytes")
-    return FootprintParts(**sums | {"other_bytes": (sums["other_bytes"] or 0) + unknown_bytes})
