@@ -44,6 +44,7 @@ class Code:
         self.named: dict[str, list[Function]] = {}
         for function in self.functions:
             self.named.setdefault(function.name, []).append(function)
+        self._all_names = "\0".join([*self.named, ""])
         self._sections = [section for section in elf.sections.values() if section.flags & _SHF_EXECINSTR]
 
     def read(self, address: int, size_bytes: int) -> bytes:
@@ -81,6 +82,11 @@ class Code:
             for target, sources in self.processor.branches_to(code, section.address, addresses).items():
                 callers[target] += filter(None, map(self.at, sources))
         return callers
+
+    def names_ending(self, ends: Iterable[str]) -> set[str]:
+        text = self._all_names
+        found = (match.end() - 1 for end in ends for match in re.finditer(re.escape(end + "\0"), text))
+        return {text[text.rfind("\0", 0, at) + 1 : at] for at in found}
 
     def parts_of(self, name: str) -> list[Function]:
         """The pieces that GCC splits off a function, to inline its first test into its callers."""

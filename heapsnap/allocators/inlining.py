@@ -16,7 +16,7 @@ def inlined_into(code: Code, allocator: Allocator, entries: Mapping[Function, Si
     """Some function of the program's that has a copy of the allocator's code."""
     if allocator.is_small:
         return _copier_of_free(code, entries)
-    slow_paths = [function for function in code.functions if function.name.endswith(allocator.slow_paths)]
+    slow_paths = [function for name in code.names_ending(allocator.slow_paths) for function in code.named[name]]
     callers = (caller for callers in code.callers(slow_paths).values() for caller in callers)
     return next((caller for caller in callers if not any(map(_is_allocators, code.aliases_of(caller)))), None)
 

@@ -6,7 +6,7 @@ from heapsnap.allocators import aarch64, x86_64
 from heapsnap.allocators.code import Code, Function, Processor
 from heapsnap.allocators.inlining import inlined_into
 from heapsnap.allocators.signatures import Role, Signature, parse
-from heapsnap.allocators.stubs import Plan, RefusedError, Stub, Trait
+from heapsnap.allocators.stubs import Plan, RefusedError, Shared, Stub, Trait
 from heapsnap.allocators.table import ALLOCATORS, Allocator
 from heapsnap.symbols.demangle import demangle
 from heapsnap.symbols.elf import Elf
@@ -44,9 +44,8 @@ class _Planner:
             self.plan.named_allocators |= 1 << number
             missing = [each.name for each in signatures if each not in entries.values()]
             doubt = f"{missing[0]} has no symbol, perhaps because it is inlined" if missing else ""
-            self._take(
-                f"--allocator {signatures[0].name}", entries, Trait.IS_POOL | Trait.KEEPS_REGISTERS, doubt, number
-            )
+            shared = Shared(Trait.IS_POOL | Trait.KEEPS_REGISTERS, number)
+            self._take(f"--allocator {signatures[0].name}", entries, shared, doubt)
 
     def _functions_called(self, name: str) -> list[Function]:
         """Not the compiler's clones, whose parameters may differ."""
@@ -60,7 +59,7 @@ class _Planner:
         ]
 
     def take_known(self, allocator: Allocator) -> None:
-        if any(name.endswith(allocator.unless) for name in self._code.named):
+        if self._code.names_ending(allocator.unless):
             return
         for prefix in self._prefixes(allocator):
             entries = self._entries(allocator, prefix)
@@ -73,12 +72,14 @@ class _Planner:
             is_part_of_known = allocator.is_standard and self._has_known_allocator
             copier = None if is_part_of_known else inlined_into(self._code, allocator, entries)
             doubt = f"it is inlined into {demangle(copier.name)[:80]}" if copier else ""
-            self._has_known_allocator |= self._take(allocator.name, entries, traits, doubt)
+            visitor = self._code.named.get(prefix + allocator.visitor)
+            shared = Shared(traits, visitor=visitor[0].address if visitor else 0)
+            self._has_known_allocator |= self._take(allocator.name, entries, shared, doubt)
 
     def _prefixes(self, allocator: Allocator) -> list[str]:
         found = {"" for mark in allocator.marks if mark in self._code.named}
         for end in (mark[1:] for mark in allocator.marks if mark.startswith("*")):
-            found |= {name.removesuffix(end) for name in self._code.named if name.endswith(end)}
+            found |= {name.removesuffix(end) for name in self._code.names_ending([end])}
         return sorted(prefix for prefix in found if not prefix or prefix.endswith("_"))
 
     def _entries(self, allocator: Allocator, prefix: str) -> Entries:
@@ -101,7 +102,7 @@ class _Planner:
         """If not, a compiler may have seen all that it runs, and keep values in the registers that it leaves alone."""
         return any(isinstance(target, str) for target in self._code.reached_from([function]))
 
-    def _take(self, name: str, entries: Entries, traits: Trait, doubt: str, number: int = 0) -> bool:
+    def _take(self, name: str, entries: Entries, shared: Shared, doubt: str) -> bool:
         addresses = {function.address for function in entries}
         if addresses & self._refused:  # under another name
             return False
@@ -109,7 +110,7 @@ class _Planner:
         for function, signature in entries.items():
             try:
                 if not doubt and function.address not in self.plan.entries and function.address not in packed:
-                    packed[function.address] = signature.role, self._stub(function).pack(signature, traits, number)
+                    packed[function.address] = signature.role, self._stub(function).pack(signature, shared)
             except RefusedError as error:
                 # A free that does nothing gives no memory back, so it may be missed.
                 if signature.makes_blocks or function.size_bytes > _EMPTY_BYTES or self._code.references(function):

@@ -3,13 +3,14 @@
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
+from typing import NamedTuple
 
 from heapsnap.allocators.signatures import PARAMETERS, Role, Signature
 
-_ENTRY = struct.Struct("=32xQ5B8B8s27s104s")
+_ENTRY = struct.Struct("=32xQ5B8B8s27s96sQ")
 _HEADER = struct.Struct("=8xII496s")
 CODE_AT, HOOK_AT, SELF_AT = 88, 8, 16  # offsets in an entry
-_ABSENT, _MOST_FIXUPS, _CODE_BYTES, _REFUSAL_BYTES = 255, 4, 104, 495
+_ABSENT, _MOST_FIXUPS, _CODE_BYTES, _REFUSAL_BYTES = 255, 4, 96, 495
 
 
 class RefusedError(Exception):
@@ -26,6 +27,14 @@ class Trait(IntFlag):
     KEEPS_REGISTERS = 1
     IS_POOL = 2
     IS_STANDARD = 4
+
+
+class Shared(NamedTuple):
+    """What all entries of one allocator have."""
+
+    traits: Trait
+    number: int = 0  # of its --allocator
+    visitor: int = 0  # the address of its function that goes through a heap's blocks
 
 
 @dataclass
@@ -48,14 +57,14 @@ class Stub:
         self.fixups.append((kind, len(self.code)))
         self.code += data
 
-    def pack(self, signature: Signature, traits: Trait, allocator_number: int) -> bytes:
+    def pack(self, signature: Signature, shared: Shared) -> bytes:
         if len(self.fixups) > _MOST_FIXUPS or len(self.code) > _CODE_BYTES:
             raise RefusedError("starts with too many branches")
         positions = [_ABSENT if (at := signature.position(name)) is None else at for name in PARAMETERS]
         offsets = len(self.replaced), self.hook_at, self.original_at, self.site_at
-        numbers = signature.role, traits, allocator_number, 0, *offsets
+        numbers = signature.role, shared.traits, shared.number, 0, *offsets
         fixups = bytes(byte for fixup in self.fixups for byte in fixup)
-        return _ENTRY.pack(self.site, *positions, *numbers, fixups, self.replaced, bytes(self.code))
+        return _ENTRY.pack(self.site, *positions, *numbers, fixups, self.replaced, bytes(self.code), shared.visitor)
 
 
 @dataclass

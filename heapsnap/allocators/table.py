@@ -8,6 +8,7 @@ class Allocator:
     marks       names that reveal it. A `*` stands for any prefix, which its functions then have too.
     unless      ends of names that rule it out, in the same module
     slow_paths  ends of names of its inner functions. A call to one from other code shows that it was inlined there.
+    visitor     its function like mi_heap_visit_blocks, which finds the blocks of a pool that is destroyed
     is_front    it often only leads to malloc, whose hook then sees its blocks
     is_small    a compiler may inline its functions into the program's
     is_standard the hooks for malloc stand in front of it, if it is the process's malloc
@@ -21,12 +22,14 @@ class Allocator:
         *,
         unless: tuple[str, ...] = (),
         slow_paths: tuple[str, ...] = (),
+        visitor: str = "",
         is_front: bool = False,
         is_small: bool = False,
         is_standard: bool = False,
     ) -> None:
         self.name, self.functions, self.marks, self.unless = name, functions, marks, unless
-        self.slow_paths, self.is_front, self.is_small, self.is_standard = slow_paths, is_front, is_small, is_standard
+        self.slow_paths, self.visitor = slow_paths, visitor
+        self.is_front, self.is_small, self.is_standard = is_front, is_small, is_standard
 
 
 _STANDARD = """
@@ -59,7 +62,7 @@ _MIMALLOC = """
     mi_heap_reallocf(_,block,size) mi_heap_reallocn(_,block,count,size) mi_heap_rezalloc(_,block,size)
     mi_heap_recalloc(_,block,count,size) mi_heap_strdup(_,text)
     mi_free(block) mi_free_size(block) mi_free_aligned(block) mi_free_size_aligned(block) mi_free_small(block)
-    mi_cfree(block)
+    mi_cfree(block) mi_heap_destroy(pool)
 """
 
 _TCMALLOC = """
@@ -120,6 +123,7 @@ ALLOCATORS = (
         ("*mi_malloc", "*mi_malloc_aligned"),
         unless=("PyObject_Malloc",),
         slow_paths=("_mi_malloc_generic", "_mi_free_generic", "mi_free_generic_mt", "mi_free_generic_local"),
+        visitor="mi_heap_visit_blocks",
     ),
     Allocator("tcmalloc", _TCMALLOC, ("*tc_malloc",)),
     # Both of heapsnap's own libraries define heapsnap_annotate.

@@ -57,8 +57,26 @@ __attribute__((noinline)) static bool begin_in_pool(struct call *call) {
     return call->is_counted && call->entry->role >= ROLE_RESIZES;
 }
 
+static bool free_visited(const void *heap, const void *area, void *block, size_t size_bytes, void *entry) {
+    if (block)
+        record_free(((const struct entry *)entry)->domain, block);
+    return true;
+}
+
+// A heap of mimalloc's can be destroyed with its blocks in it.
+__attribute__((noinline)) static void free_whole_heap(const struct call *call) {
+    bool (*visit)(uintptr_t heap, bool visits_blocks, __typeof__(free_visited) *, const void *) =
+        (void *)call->entry->visitor;
+    if (visit && call->registers[call->entry->pool])
+        visit(call->registers[call->entry->pool], true, free_visited, call->entry);
+}
+
 HOT bool begin_in_heap(struct call *call) {
     const struct entry *entry = call->entry;
+    if (UNLIKELY(entry->role == ROLE_CLEARS)) {
+        free_whole_heap(call);
+        return false;
+    }
     if (entry->role >= ROLE_ALLOCATES) {
         if (call->was_inside)
             return false;

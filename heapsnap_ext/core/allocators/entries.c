@@ -62,6 +62,7 @@ static const struct entry *entry_behind(uintptr_t site) {
 static const char *prepare(struct entry *entry, const struct loaded_module *module, struct span code,
                            enum domain domain) {
     entry->site += module->bias;
+    entry->visitor += entry->visitor ? module->bias : 0;
     if (!span_holds(code, entry->site) || !span_holds(code, entry->site + entry->replaced_bytes - 1))
         return "its functions lie in several segments";
     const struct entry *older = entry_behind(entry->site);

@@ -31,7 +31,8 @@ struct entry {
         uint8_t kind, at;
     } fixups[4];
     uint8_t replaced[27];
-    uint8_t code[104]; // as if the entry lay at the module's address 0, until the fixups are applied
+    uint8_t code[96];  // as if the entry lay at the module's address 0, until the fixups are applied
+    uintptr_t visitor; // mi_heap_visit_blocks, or 0. In a plan it lacks the bias too.
 };
 
 struct plan {

@@ -36,7 +36,19 @@ KEEP void keep_aligned(void) {
     sink = posix_memalign(&block, 256, 700) ? NULL : block;
 }
 
+#ifdef MIMALLOC
+KEEP void give_back_a_heap(void) {
+    mi_heap_t *heap = mi_heap_new();
+    for (int index = 0; index < 1000; index++)
+        sink = mi_heap_malloc(heap, 5000);
+    mi_heap_destroy(heap);
+}
+#else
+#define give_back_a_heap()
+#endif
+
 int main(void) {
     for (int round = 0; round < 10000; round++)
         keep_tiny(), keep_own(), keep_resized(), keep_aligned(), give_back();
+    give_back_a_heap();
 }
