@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,7 +14,7 @@ from heapsnap.analysis.code_kinds import is_user_code
 from heapsnap.analysis.privacy import mask_code, shareable
 from heapsnap.model import Frame, Profile, Usage
 from heapsnap.model.measures import MEASURES
-from heapsnap_ext.analysis.stack_sums import sum_by_frame
+from heapsnap_ext.model.call_tree import bytes_below_frames
 
 _MOST_FILE_BYTES = 16 << 20
 _MOST_LINE_CHARACTERS, _MOST_MASKED_CHARACTERS = 200, 1000
@@ -53,10 +52,10 @@ def with_sources(
 def _shown_frames(profile: Profile) -> list[Frame]:
     """Those that have a share of some figure, with what they called."""
     stacks, shown = profile.stacks, set[int]()
-    own_groups = array("I", range(len(stacks.frames) + 1))
     for usage, least_bytes in _figures(profile):
-        sums = sum_by_frame(stacks.parents, stacks.frame_ids, own_groups, usage, True)
-        shown.update(frame_id for frame_id, size_bytes, _ in sums if size_bytes >= min(least_bytes, _SHOWN_BYTES))
+        sums = bytes_below_frames(stacks.parents, stacks.frame_ids, len(stacks.frames), usage)
+        needed_bytes = max(min(least_bytes, _SHOWN_BYTES), 1)
+        shown.update(frame_id for frame_id, size_bytes in enumerate(sums) if size_bytes >= needed_bytes)
     return [frame for frame_id, frame in enumerate(stacks.frames) if frame_id in shown]
 
 

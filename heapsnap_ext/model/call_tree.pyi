@@ -1,5 +1,7 @@
 from array import array
 
+from heapsnap_ext.model.usage import Usage
+
 class CallTreeBuilder:
     parents: array[int]
     frame_ids: array[int]
@@ -15,6 +17,9 @@ def check_tree(parents: array[int], frame_ids: array[int], frame_count: int) -> 
 
 def deepest(parents: array[int], frame_ids: array[int], frame_count: int) -> int:
     """The depth of the deepest stack, after `check_tree`."""
+
+def bytes_below_frames(parents: array[int], frame_ids: array[int], frame_count: int, usage: Usage) -> array[float]:
+    """For each frame, the bytes of the stacks that pass through it, once for each time. One pass over the tree."""
 
 def trim_innermost(parents: array[int], frame_ids: array[int], unwanted: bytes) -> array[int]:
     """Each stack without its innermost run of frames for which `unwanted[frame_id]` is set; one frame always stays."""

@@ -5,6 +5,8 @@ from cpython cimport array
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 
+from heapsnap_ext.model.usage cimport Usage
+
 import array
 
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
@@ -129,6 +131,20 @@ def deepest(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, uint32_t
         depths.data.as_uints[node] = depths.data.as_uints[parents[node]] + 1
         depth = max(depth, depths.data.as_uints[node])
     return depth
+
+
+def bytes_below_frames(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, size_t frame_count, Usage usage):
+    if usage.stack_limit > parents.shape[0]:
+        raise ValueError("a stack is not in the tree")
+    cdef array.array sums = array.clone(array.array("d"), frame_count, True)
+    cdef array.array below = array.clone(sums, usage.stack_limit, True)
+    cdef Py_ssize_t row, node
+    for row in range(len(usage)):
+        below.data.as_doubles[usage.stacks.data.as_uints[row]] += usage.sizes.data.as_longlongs[row]
+    for node in range(len(below) - 1, 0, -1):
+        below.data.as_doubles[parents[node]] += below.data.as_doubles[node]
+        sums.data.as_doubles[frame_ids[node]] += below.data.as_doubles[node]
+    return sums
 
 
 def trim_innermost(const uint32_t[::1] parents, const uint32_t[::1] frame_ids, const unsigned char[::1] unwanted):

@@ -2,7 +2,7 @@
 
 import sys
 
-from recording import functions
+from recording import PROGRAMS, functions, record
 from support import ROOT, compile_program, run
 
 from heapsnap import load
@@ -37,3 +37,14 @@ def test_stacks_are_right_however_wide_their_frames_are_in_the_log(tmp_path):
     profile = load(tmp_path / "out.hs")
     frames = [profile.stacks.traceback(stack)[-1] for stack, size_bytes, _ in profile.end.usage if size_bytes >= 600]
     assert {frame.line for frame in frames if frame.file.endswith("lines.py")} >= set(range(2, 70_002))
+
+
+def test_a_history_that_outgrows_its_limit_keeps_fewer_snapshots_that_are_still_exact(tmp_path):
+    profile = record(tmp_path, compile_program(PROGRAMS / "many_leaks.c", tmp_path / "many_leaks"))
+    assert profile.end.heap_bytes == 48 * 8 << 17
+    assert 4 <= len(profile.snapshots) <= 36  # 32 snapshots of all the stacks reach the limit
+    for snapshot in profile.snapshots[1:]:
+        rounds, further_stacks = divmod(snapshot.heap_bytes // 8, 1 << 17)
+        counts = snapshot.usage.counts
+        assert snapshot.usage.total_bytes == snapshot.heap_bytes
+        assert counts.count(rounds + 1) == further_stacks

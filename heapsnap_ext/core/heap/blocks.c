@@ -79,7 +79,7 @@ static struct block take_shadowed(enum domain domain, uintptr_t address) {
     uint32_t *slot = find_slot(domain, address), value = slot ? *slot : 0;
     if (!value || (value & SIZE_MASK) == SLOT_CONTINUATION)
         return (struct block){0};
-    struct block block = {.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+    struct block block = unpack_slot(value);
     *slot = 0;
     if (block.size_bytes == SLOT_CONTINUED && (slot = find_slot(domain, address + granule_bytes(domain)))) {
         block.size_bytes = *slot >> SIZE_BITS;

@@ -26,7 +26,7 @@ enum { LEAF_BITS = 19, GRANULE_BITS = 4, HASHED_FROM_BYTES = 128 << 10, FILTER_B
 enum { HASHED_SIZE_BITS = 40, SAMPLE_BITS = 2 };
 
 extern struct table shadow_leaves, hashed_blocks;
-extern unsigned malloc_granule_bits; // no two of malloc's blocks start within one granule
+extern NEAR unsigned malloc_granule_bits; // no two of malloc's blocks start within one granule
 extern uint64_t hashed_filter[(1 << FILTER_BITS) / 64]; // marks hashed blocks, so that most frees need no lock
 
 HOT unsigned granule_bits(enum domain domain) { return domain == DOMAIN_MALLOC ? malloc_granule_bits : GRANULE_BITS; }
@@ -85,12 +85,19 @@ bool blocks_put(enum domain domain, uintptr_t address, struct block block, struc
 
 struct block blocks_take_slowly(enum domain domain, uintptr_t address);
 
+// For a slot that is not empty: whether `unpack_slot` tells all.
+HOT bool is_whole_in_slot(uint32_t value) { return (value & SIZE_MASK) < SLOT_CONTINUATION; }
+
+HOT struct block unpack_slot(uint32_t value) {
+    return (struct block){.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+}
+
 HOT struct block blocks_take_at(uint32_t *slot, enum domain domain, uintptr_t address) {
     uint32_t value = slot ? *slot : 0;
-    if (UNLIKELY(!value || (value & SIZE_MASK) >= SLOT_CONTINUATION))
+    if (UNLIKELY(!value || !is_whole_in_slot(value)))
         return value || may_be_hashed(address) ? blocks_take_slowly(domain, address) : (struct block){0};
     *slot = 0;
-    return (struct block){.stack = value >> SIZE_BITS, .size_bytes = value & SIZE_MASK};
+    return unpack_slot(value);
 }
 
 HOT struct block blocks_take(enum domain domain, uintptr_t address) {

@@ -9,7 +9,7 @@
 #include "state/session.h"
 
 // The one thread that may reuse its last stamp, as no other has had an event since. Any thread may clear it.
-extern struct thread *solo_thread;
+extern NEAR struct thread *solo_thread;
 
 uint64_t events_new_stamp(void);
 void events_flush(struct thread *thread);

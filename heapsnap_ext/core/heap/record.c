@@ -39,7 +39,11 @@ static void count_free(struct thread *thread, enum domain domain, struct block b
         events_add(thread, retire(thread, domain, block, temporary_flag), (struct hs_event){0});
 }
 
-void record_freed_block(struct thread *thread, enum domain domain, uintptr_t address, struct block block) {
+void record_freed_block(struct thread *thread, enum domain domain, uintptr_t address, uint32_t *slot) {
+    struct block block = blocks_take_at(slot, domain, address);
+    if (!block.stack)
+        return;
+    block = pools_release_host(thread, address, block);
     if (block.stack > HS_STACK_IGNORED && !session.config.sample_bytes && churn_may_be_outgrown(&thread->churn, block))
         churn_count_if_outgrown(thread, block);
     count_free(thread, domain, block, temporary_flag(thread, address));

@@ -38,7 +38,7 @@ struct old_block {
 // These need the caller to be in the core. A `stack` of HS_STACK_NONE has not been captured yet.
 void record_new_block(struct thread *thread, enum domain domain, uintptr_t address, uint64_t size_bytes,
                       const struct caller *caller, uint32_t stack, const struct old_block *old);
-void record_freed_block(struct thread *thread, enum domain domain, uintptr_t address, struct block block);
+void record_freed_block(struct thread *thread, enum domain domain, uintptr_t address, uint32_t *slot);
 
 // After the allocator has answered; `address` is NULL if it failed.
 HOT void record_allocation(enum domain domain, void *address, size_t size_bytes, const struct caller *caller) {
@@ -74,15 +74,19 @@ HOT void record_free(enum domain domain, void *address) {
     uint32_t *slot = find_recent_slot(thread->recent_leaves, domain, (uintptr_t)address);
     __builtin_prefetch(slot, 1); // a stamp waits for earlier loads, but not for this
     uint64_t stamp = events_stamp(thread);
-    struct block block = python_has_ended() ? (struct block){0} : blocks_take_at(slot, domain, (uintptr_t)address);
-    if (LIKELY(block.stack > HS_STACK_IGNORED && LOAD(session.is_plain) && !block.timing_weight &&
+    if (UNLIKELY(python_has_ended()))
+        return leave_core();
+    uint32_t value = slot ? *slot : 0;
+    struct block block = unpack_slot(value);
+    if (LIKELY(is_whole_in_slot(value) && block.stack > HS_STACK_IGNORED && LOAD(session.is_plain) &&
                !churn_may_be_outgrown(&thread->churn, block))) {
+        *slot = 0;
         struct hs_event event = exact_event(domain, block, -1, stamp);
         event.kind = churn_note_free(&thread->churn, (uintptr_t)address);
         events_write(thread, event);
         events_publish(thread);
-    } else if (block.stack) {
-        record_freed_block(thread, domain, (uintptr_t)address, pools_release_host(thread, (uintptr_t)address, block));
+    } else if (value || may_be_hashed((uintptr_t)address)) {
+        record_freed_block(thread, domain, (uintptr_t)address, slot);
     }
     leave_core();
 }

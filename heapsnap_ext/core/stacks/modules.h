@@ -1,12 +1,13 @@
 // Knows each return address's module, frame number and unwinding rule.
 #pragma once
 
+#include "base/arch/arch.h"
 #include "base/loader.h"
 #include "base/table.h"
 #include "stacks/cfi.h"
 
-extern struct table rules_by_address; // written under the definitions' lock
-extern uint32_t module_generation;    // rises when a module is unloaded
+extern NEAR struct table rules_by_address; // written under the definitions' lock
+extern NEAR uint32_t module_generation;    // rises when a module is unloaded
 
 union rule learn_rule(uintptr_t return_address);
 

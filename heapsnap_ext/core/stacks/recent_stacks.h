@@ -67,8 +67,8 @@ HOT uint64_t *entry_for(struct shape_tables *tables, uint64_t hash) {
 }
 
 // HS_STACK_NONE if it is not among them.
-READS_ANY_FRAME static inline uint32_t find_recent_stack(const struct recent_stacks *recent,
-                                                         const struct caller *caller) {
+READS_ANY_FRAME INLINE_UNLESS_SANITIZED uint32_t find_recent_stack(const struct recent_stacks *recent,
+                                                                   const struct caller *caller) {
     if (UNLIKELY(!span_holds(recent->own_stack, caller->sp) || recent->generation != LOAD(module_generation)))
         return HS_STACK_NONE;
     const struct shape *set = shapes_for(recent->tables, caller);

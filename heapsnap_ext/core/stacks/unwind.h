@@ -8,6 +8,13 @@
 // The walk reads other functions' frames on purpose.
 #define READS_ANY_FRAME __attribute__((no_sanitize("address", "thread")))
 
+// Inlined, such a function would be checked as its caller is.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INLINE_UNLESS_SANITIZED static inline
+#else
+#define INLINE_UNLESS_SANITIZED HOT
+#endif
+
 enum { READABLE_PAGES = 64 };
 
 struct native_level {

@@ -226,9 +226,20 @@ INLINE void copy_amount(struct hs_amount *to, const struct hs_amount *from) {
     to->blocks = from->blocks;
 }
 
+INLINE void add_amount(struct hs_amount *sum, int64_t size_bytes, int64_t blocks) {
+    sum->size_bytes += size_bytes;
+    IN_ORDER();
+    sum->blocks += blocks;
+}
+
 INLINE void copy_totals(struct hs_totals *to, const struct hs_totals *from) {
-    to->time = from->time, to->heap_bytes = from->heap_bytes;
-    to->extra_bytes = from->extra_bytes, to->stack_bytes = from->stack_bytes;
+    to->time = from->time;
+    IN_ORDER();
+    to->heap_bytes = from->heap_bytes;
+    IN_ORDER();
+    to->extra_bytes = from->extra_bytes;
+    IN_ORDER();
+    to->stack_bytes = from->stack_bytes;
 }
 
 INLINE void mark_peak(struct hs_ledger *ledger, const struct hs_totals *totals) {
@@ -286,8 +297,7 @@ static void apply_churn_event(const struct ledger_view *view, struct hs_ring *ri
     struct hs_churn *churn = churn_of(view, &view->counters[event.stack]);
     if (event.kind == HS_EVENT_TIMED)
         return change_timed_blocks(churn, event.size_bytes, event.blocks);
-    churn->regrown.size_bytes += event.size_bytes;
-    churn->regrown.blocks++;
+    add_amount(&churn->regrown, event.size_bytes, 1);
 }
 
 // Never 0, which is the position before any event.
@@ -296,6 +306,40 @@ INLINE uint64_t position_of(uint64_t ring_index, uint64_t tail) {
 }
 
 // Advancing the ring's tail commits an event. Until then the undo record can take it back.
+INLINE void write_undo(struct hs_ledger *ledger, uint64_t position, const struct hs_totals *totals,
+                       const struct hs_counter *counter, uint32_t stack) {
+    copy_totals(&ledger->undo.totals, totals);
+    copy_amount(&ledger->undo.live, &counter->live);
+    copy_amount(&ledger->undo.allocated, &counter->allocated);
+    ledger->undo.stack = stack;
+    IN_ORDER();
+    ledger->undo.position = position;
+    IN_ORDER();
+}
+
+// Applies an allocation and the free that follows it as one, unless a peak or a snapshot falls on either.
+INLINE bool apply_temporary_block(const struct ledger_view *view, const struct ring_cursor *cursor, uint64_t tail,
+                                  struct hs_totals *totals, uint64_t last_stamp) {
+    struct hs_ledger *ledger = view->ledger;
+    const struct hs_event *event = &cursor->ring->events[tail % HS_RING_EVENTS];
+    const struct hs_event *next = &cursor->ring->events[(tail + 1) % HS_RING_EVENTS];
+    if (tail + 1 == cursor->head || next->kind != HS_EVENT_TEMPORARY)
+        return false;
+    int64_t size_bytes = event->size_bytes, change_bytes = size_bytes + event->extra_bytes, blocks = event->blocks;
+    if (next->stamp > last_stamp || next->stack != event->stack || next->size_bytes != -size_bytes ||
+        next->blocks != -blocks || blocks <= 0 || total_of(totals) + change_bytes > ledger->peak_total_bytes ||
+        totals->time + 2 * change_bytes >= ledger->next_snapshot_time)
+        return false;
+    struct hs_counter *counter = &view->counters[event->stack];
+    write_undo(ledger, position_of(cursor->index, tail), totals, counter, event->stack);
+    add_amount(&counter->allocated, size_bytes, blocks);
+    ledger->totals.time = totals->time += 2 * change_bytes;
+    __atomic_store_n(&cursor->ring->tail, tail + 2, __ATOMIC_RELEASE);
+    IN_ORDER();
+    add_amount(&churn_of(view, counter)->temporary, size_bytes, blocks);
+    return true;
+}
+
 // `totals` mirrors the ledger's, in registers.
 INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor *cursor, uint64_t tail,
                         struct hs_totals *totals, uint32_t kind, int64_t old_block_bytes, bool by_wall_time) {
@@ -307,22 +351,14 @@ INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor
     struct hs_counter *counter = &view->counters[stack];
     preserve_past(view, counter, stack);
 
-    copy_totals(&ledger->undo.totals, totals);
-    copy_amount(&ledger->undo.live, &counter->live);
-    copy_amount(&ledger->undo.allocated, &counter->allocated);
-    ledger->undo.stack = stack;
-    IN_ORDER();
-    ledger->undo.position = position_of(cursor->index, tail);
-    IN_ORDER();
+    write_undo(ledger, position_of(cursor->index, tail), totals, counter, stack);
 
     int64_t change_bytes = size_bytes + extra_bytes, gained = -(int64_t)(blocks > 0);
     if (__builtin_expect(kind == HS_EVENT_STACKS, 0)) {
         totals->stack_bytes += size_bytes;
     } else {
-        counter->live.size_bytes += size_bytes;
-        counter->live.blocks += blocks;
-        counter->allocated.size_bytes += size_bytes & gained;
-        counter->allocated.blocks += blocks & gained;
+        add_amount(&counter->live, size_bytes, blocks);
+        add_amount(&counter->allocated, size_bytes & gained, blocks & gained);
         totals->heap_bytes += size_bytes;
         totals->extra_bytes += extra_bytes;
     }
@@ -332,12 +368,8 @@ INLINE void apply_event(const struct ledger_view *view, const struct ring_cursor
     __atomic_store_n(&cursor->ring->tail, tail + 1, __ATOMIC_RELEASE);
     IN_ORDER();
 
-    if (is_temporary) {
-        struct hs_amount *temporary = &churn_of(view, counter)->temporary;
-        temporary->size_bytes -= size_bytes;
-        IN_ORDER();
-        temporary->blocks -= blocks;
-    }
+    if (is_temporary)
+        add_amount(&churn_of(view, counter)->temporary, -size_bytes, -blocks);
     if (kind == HS_EVENT_RESIZED || old_block_bytes)
         ledger->resized_bytes = kind == HS_EVENT_RESIZED ? change_bytes : 0;
     if (total_of(totals) + (kind == HS_EVENT_FILLS_POOL) > ledger->peak_total_bytes)
@@ -402,7 +434,10 @@ void ledger_apply(const struct ledger_view *shared_view, struct ring_cursor *hea
                 __builtin_prefetch(&view.counters[events[(tail + PREFETCH_DISTANCE) % HS_RING_EVENTS].stack], 1);
             // The usual event gets a copy of the code without the others' branches.
             uint32_t kind = events[tail % HS_RING_EVENTS].kind & ~HS_EVENT_TEMPORARY;
-            if (__builtin_expect(!(kind | ledger->resized_bytes | ledger->by_wall_time), 1))
+            bool is_usual = !(kind | ledger->resized_bytes | ledger->by_wall_time);
+            if (is_usual && apply_temporary_block(&view, &cursor, tail, &totals, run_end))
+                tail += 2;
+            else if (__builtin_expect(is_usual, 1))
                 apply_event(&view, &cursor, tail++, &totals, HS_EVENT_BLOCK, 0, false);
             else if (kind >= HS_EVENT_REGROWN)
                 apply_churn_event(shared_view, cursor.ring, tail++);

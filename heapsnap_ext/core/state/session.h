@@ -28,7 +28,7 @@ struct process_page {
     int32_t pid; // 0 until a session or an atfork handler sets it
 };
 
-extern struct process_page process_page;
+extern NEAR struct process_page process_page;
 
 // Written only while a session starts, except where noted.
 struct session {
@@ -40,7 +40,7 @@ struct session {
     int32_t pauses;   // any thread, atomically
 };
 
-extern struct session session;
+extern NEAR struct session session;
 
 // Not `lock_take`, which needs a session to stop.
 void take_start_lock(void);

@@ -19,6 +19,9 @@
 #include "base/arch/portable.h"
 #endif
 
+// For a variable that hooks read. Without this, the compiler reaches it through the table of exported symbols.
+#define NEAR __attribute__((visibility("hidden")))
+
 // The registers of the function that called a hook.
 struct caller {
     uintptr_t pc, sp, fp;
