@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from perf import reading, recording, report
+from perf import holders, reading, recording, report
 from perf.benchmark import Result
 from perf.build import BUILD
 from perf.measure import measure
@@ -36,7 +36,7 @@ def main(
     Example:
       python -m perf headline
     """
-    everything = [*recording.benchmarks(), *reading.benchmarks()]
+    everything = [*recording.benchmarks(), *holders.BENCHMARKS, *reading.benchmarks()]
     chosen = [benchmark for benchmark in everything if any(name in benchmark.name for name in names or [""])]
     if not chosen:
         raise click.UsageError("No benchmark has such a name; see --list.")

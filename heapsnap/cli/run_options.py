@@ -60,6 +60,12 @@ def recording_options(command: _Command) -> _Command:
             metavar="SIZE",
         ),
         _setting(
+            "--holders",
+            "holders",
+            "When to find what keeps memory alive, and what is lost; always also scans as the heap grows.",
+            type=click.Choice(["end", "always", "no"]),
+        ),
+        _setting(
             "--tracer",
             "tracer",
             "How to see Python's objects; tracemalloc is slower, and works in any CPython.",

@@ -125,10 +125,20 @@ class Collector:
         running = []
         for name in self._open_names():
             with self._opened(name) as file:
-                header = None if file is None else state_file.read_header(file)
-                if file is not None and header and self._liveness.is_running(name, file, header):
+                if file is not None and (header := self._header_if_running(name, file)):
                     running.append(self._running_image(self._follow(name, header), file, header))
         return self._assemble(running, [], 0) if running else None
+
+    def running_files(self) -> Iterator[tuple[str, int, int]]:
+        """The name, the open state file and our pid of each process that is alive and still records."""
+        for name in self._open_names():
+            with self._opened(name) as file:
+                if file is not None and (header := self._header_if_running(name, file)) and not header["stop_reason"]:
+                    yield name, file, self._follow(name, header).pid
+
+    def _header_if_running(self, name: str, file: int) -> Header | None:
+        header = state_file.read_header(file)
+        return header if header and self._liveness.is_running(name, file, header) else None
 
     def _running_image(self, followed: _Followed, file: int, header: Header) -> Image:
         self._measure(followed, file, header)
@@ -324,6 +334,10 @@ class Collector:
         )
         process = self._watcher.complete(followed.name, process, state, followed.known.nodes, self._frames.builder)
         self._named_allocators |= header["named_allocators"]
+        if followed.known.scans:
+            from heapsnap.collect.holders import with_holders
+
+            process = with_holders(process, followed.known, self._frames, header["end_ns"] or followed.last_seen_ns)
         is_forked = bool(header["flags"] & state_file.FORKED)
         is_running |= header["ending"] == state_file.DETACHED
         reaped = [Reaped(*child) for child in followed.known.children]

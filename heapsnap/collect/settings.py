@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     sample_bytes: int = 0
     native: bool = False
     tracer: Literal["hooks", "tracemalloc"] = "hooks"
+    holders: Literal["end", "always", "no"] = "end"
     heap: bool = True
     heap_admin_bytes: int = 8
     alignment_bytes: int = 16
@@ -74,6 +75,7 @@ class Settings(NamedTuple):
             asks_verdicts=bool(self.ignore_fns),
             beside_tracemalloc=self.tracer == "tracemalloc",
             cycles_are_synchronised=_cycles_are_synchronised(),
+            holders=("no", "end", "always").index(self.holders),  # as enum hs_holders
             skip_patterns=self._skip_patterns(),
             allocator_query=core_query(self.allocators) if self.heap and not self.pages_as_heap else b"",
         )

@@ -120,6 +120,11 @@ class CaveatKind(Enum):
         "{subject} got no answer about --ignore-fn in time, so some of those blocks are counted.",
     )
 
+    # Holders and lost blocks. Without the measure "lost", a budget takes the whole heap at the end for unknown.
+    NOT_SCANNED = Hides.NOTHING, "{subject} was not scanned for holders and lost blocks: {detail}."
+    PARTLY_SCANNED = Hides.NOTHING, "Some memory of {subject} could not be scanned, so no block is known to be lost."
+    OLD_SCAN = Hides.NOTHING, "The holders of {subject} are those of its last scan, {duration} before the end."
+
     # What a report's options leave out.
     SOME_THREADS = Hides.PEAK, "Only threads named {subject} count; between two snapshots they may have held more."
 

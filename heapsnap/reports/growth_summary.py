@@ -8,6 +8,7 @@ from heapsnap.analysis import findings
 from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.growth import Growth, Trend
 from heapsnap.model import Process, Profile
+from heapsnap.reports.holders import kept_by
 from heapsnap.reports.rows import growth_lines, place_label
 from heapsnap.reports.sections import Section, remark, titled
 from heapsnap.reports.style import Style
@@ -34,16 +35,21 @@ def growth_sections(
         min_share = _MIN_SHARE if leak.trend == leaks[0].trend else 0 if leak.trend > leaks[0].trend else 1
         if leak.growth_bytes >= min_share * leaks[0].growth_bytes:
             by_trend.setdefault(leak.trend, []).append(leak)
-    return [_section(profile, found, blame, style) for found in by_trend.values()]
+    return [_section(profile, processes, found, blame, style) for found in by_trend.values()]
 
 
-def _section(profile: Profile, leaks: list[Growth], blame: Blame, style: Style) -> Section:
+def _section(
+    profile: Profile, processes: Sequence[Process], leaks: list[Growth], blame: Blame, style: Style
+) -> Section:
     remarks = []
     if caller := findings.leaking_caller(blame, leaks[0]):
         callers, growth = caller
         leaks[0] = leaks[0]._replace(shape=growth.shape)  # the other callers' buffers would flatten it
         remarks.append(remark(f"called from {place_label(callers.site(growth.group), profile)}", style))
     first, *others = growth_lines(blame, leaks, profile, style)
+    remarks += kept_by(profile, processes, blame, leaks[0], style)
+    for index, leak in reversed([*enumerate(leaks[1:], 1)]):
+        others[index:index] = kept_by(profile, processes, blame, leak, style, may_advise=False)[:1]
     count = max(leak.process_count for leak in leaks)
     heading = _HEADINGS[leaks[0].trend] + f", summed over {count:,} processes" * (count > 1)
     return titled(heading, [first, *remarks, *others], style, 1 + len(remarks))

@@ -15,6 +15,7 @@ from heapsnap.reports.caveats import caveat_lines, wrap
 from heapsnap.reports.churn_summary import churn_section
 from heapsnap.reports.footprint import gap_section, mapped_growth_section, mapped_section, resident_clauses
 from heapsnap.reports.growth_summary import growth_sections
+from heapsnap.reports.holders import lost_section
 from heapsnap.reports.processes import headline, member_text, process_count, process_heading, process_lines
 from heapsnap.reports.rows import call_chain, place_label, size_lines, table_lines
 from heapsnap.reports.sections import Section, remark, sentence, share_lines, titled
@@ -53,6 +54,7 @@ def summary(
         parts.ranks(ranks),
         parts.processes(ranks) if list_processes else None,
         *growth_sections(profile, parts.members, parts.blame, style, builds_result=builds_result),
+        lost_section(profile, process, parts.blame, style),
         mapped_growth_section(profile, parts.members, parts.blame, style),
         gap_section(profile, parts.members, parts.blame, style),
         None if leads_with_mapped else mapped,

@@ -37,8 +37,13 @@ class LiveRun:
     def profile(self) -> Profile:
         return self._checked(self._collector.profile())
 
-    def running_profile(self) -> Profile:
+    def running_profile(self, *, with_holders: bool = False) -> Profile:
         """Of only the processes that are alive."""
+        if with_holders:
+            from heapsnap.run.live_scans import check_can_scan, scan_living
+
+            check_can_scan(self._folder.read_run().settings)
+            scan_living(self._collector)
         return self._checked(self._collector.running_profile())
 
     def _checked(self, profile: Profile | None) -> Profile:

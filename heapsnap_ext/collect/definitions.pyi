@@ -46,6 +46,7 @@ class Definitions:
     frames: list[CoreFrame]
     labels: list[str]
     children: list[SignalledChild]
+    scans: list[bytes]  # for scan_result.Scan, oldest first
     command: bytes
     size_bytes: int  # fed so far
     def __init__(

@@ -44,7 +44,7 @@ cdef inline const uint32_t *next_record(const uint32_t *record) noexcept:
 @cython.final
 cdef class Definitions:
     cdef readonly object builder
-    cdef readonly list owners, frames, labels, children
+    cdef readonly list owners, frames, labels, children, scans
     cdef readonly bytes command
     cdef readonly size_t size_bytes
     cdef object describe
@@ -59,6 +59,7 @@ cdef class Definitions:
     def __init__(self, builder, uint32_t depth, describe):
         self.builder, self.describe, self.paths = builder, describe, StackPaths(builder.tree, depth)
         self.owners, self.frames, self.labels, self.children = [None], [], [""], []
+        self.scans = []
         self.command, self.unfinished, self.used_frames = b"", b"", bytearray()
         self.twins, self.label_set_ids, self.thread_names = array.array("I"), {}, {}
         self.stack_frames = array.array("I")
@@ -172,6 +173,8 @@ cdef class Definitions:
                 self.settled_twins = 0
         elif kind == hs.HS_DEFINE_LABEL:
             self.labels.append(text[:size_bytes].decode(errors="surrogateescape"))
+        elif kind == hs.HS_DEFINE_SCAN:
+            self.scans.append(text[:size_bytes])
         elif kind == hs.HS_DEFINE_COMMAND:
             self.command = text[:size_bytes]
         elif kind == hs.HS_DEFINE_CHILD and size_bytes == sizeof(child):

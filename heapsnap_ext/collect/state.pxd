@@ -16,6 +16,7 @@ cdef extern from "state/ledger.h" nogil:
         HS_FRAME_HIDDEN, HS_FRAME_CUT, HS_FRAME_UNKNOWN, HS_FRAME_IMPORT, HS_FRAME_INTERPRETER, HS_FIRST_FRAME
         HS_STACK_NONE, HS_STACK_IGNORED, HS_STACK_CUT, HS_FIRST_STACK
         HS_DEFINE_STACK, HS_DEFINE_FRAME, HS_DEFINE_MODULE, HS_DEFINE_FUNCTION, HS_DEFINE_LABEL, HS_DEFINE_COMMAND
+        HS_DEFINE_SCAN
         HS_DEFINE_CHILD, HS_DEFINE_TWIN, HS_DEFINE_THREAD, HS_THREAD_LABELS, HS_CHURN
         HS_DEFINITIONS, HS_COUNTERS, HS_HISTORY, HS_SNAPSHOTS, HS_RANGES, HS_SITES, HS_RINGS, HS_REGION_COUNT
         HS_JOURNAL, HS_JOURNAL_ENTRIES, HS_MESSAGES
@@ -31,6 +32,7 @@ cdef extern from "state/ledger.h" nogil:
         int32_t supervisor_pid, root_pid
         bint by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc
         bint cycles_are_synchronised
+        uint8_t holders
         char allocator_query[HS_QUERY_BYTES]
         char skip_patterns[HS_SKIP_BYTES]
 

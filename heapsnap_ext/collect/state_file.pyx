@@ -34,7 +34,7 @@ class DamagedStateError(Exception):
 def encode_config(
     *, sample_bytes, depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes, supervisor_pid, root_pid,
     by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc,
-    cycles_are_synchronised, bytes skip_patterns, bytes allocator_query,
+    cycles_are_synchronised, holders, bytes skip_patterns, bytes allocator_query,
 ):
     cdef hs.hs_config config
     memset(&config, 0, sizeof(config))
@@ -45,6 +45,7 @@ def encode_config(
     config.by_wall_time, config.heap, config.stacks, config.pages_as_heap = by_wall_time, heap, stacks, pages_as_heap
     config.native, config.trace_children, config.asks_verdicts = native, trace_children, asks_verdicts
     config.beside_tracemalloc, config.cycles_are_synchronised = beside_tracemalloc, cycles_are_synchronised
+    config.holders = holders
     memcpy(config.skip_patterns, <char *>skip_patterns, min(len(skip_patterns), MOST_SKIP_BYTES))
     memcpy(config.allocator_query, <char *>allocator_query, min(len(allocator_query), MOST_QUERY_BYTES))
     return (<char *>&config)[: sizeof(config)]

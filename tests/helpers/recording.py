@@ -25,7 +25,7 @@ def record(folder, *arguments, library=None, **options):
 
 
 def core_sources(*folders):
-    shared = ("base", "state", "stacks", "heap", "cpython", "allocators")
+    shared = ("base", "state", "stacks", "heap", "cpython", "allocators", "holders")
     return [
         *sorted((CORE / "hosts").glob("*.c")),
         *(path for name in (*shared, *folders) for path in sorted((CORE / name).rglob("*.c"))),

@@ -15,6 +15,7 @@
 #include "cpython/tracemalloc/bootstrap.h"
 #include "heap/events.h"
 #include "heap/footprint.h"
+#include "heap/scan_points.h"
 
 struct python python;
 struct python_status python_status;
@@ -161,6 +162,8 @@ bool python_finish(void) {
     if (python.is_program) {
         footprint_note_end();
         events_apply_all();
+        if (is_first)
+            scan_at_end_of_python();
         session_stop(HS_STOP_PYTHON_ENDED);
     } else if (is_first || python.uses_tracemalloc) {
         static const char LABEL[] = "end of Python"; // collect/python_end.py knows it

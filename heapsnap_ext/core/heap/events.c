@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "heap/scan_points.h"
 #include "heap/unseen.h"
 #include "state/definitions.h"
 #include "state/journal.h"
@@ -168,6 +169,7 @@ void events_flush(struct thread *thread) {
         run_batch(thread, (struct request){.is_urgent = moved_bytes >= URGENT_BYTES});
     while (waiting_events(thread) >= HS_RING_EVENTS - 2 * SPARE_EVENTS && !session_stop_reason())
         run_batch(thread, (struct request){.must_wait = true});
+    scans_notice_heap();
     uint64_t tail = thread->head - waiting_events(thread), last_head = tail + HS_RING_EVENTS - SPARE_EVENTS;
     thread->flush_head = tail + BATCH_EVENTS > thread->head ? tail + BATCH_EVENTS : thread->head + BATCH_EVENTS / 4;
     thread->flush_head = thread->flush_head < last_head ? thread->flush_head : last_head;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "heap/footprint.h"
+#include "holders/scans.h"
 #include "state/session.h"
 
 void note_ending(enum hs_ending ending, int exit_status) {
@@ -22,6 +23,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
     }
     STORE(header->memory.has_ended, ending == HS_EXITED || ending == HS_EXECED);
     STORE(header->end_ns, ending == HS_NOT_ENDED ? 0 : clock_ns());
+    scans_before_ending(ending);
     STORE(header->exit_status, exit_status & 0xff);
     STORE(header->ending, ending);
 }

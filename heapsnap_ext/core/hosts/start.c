@@ -14,6 +14,7 @@
 #include "heap/blocks.h"
 #include "heap/footprint.h"
 #include "heap/threads.h"
+#include "holders/scans.h"
 #include "hooks/allocator.h"
 #include "hooks/mmap.h"
 #include "state/definitions.h"
@@ -73,7 +74,7 @@ static void define_command(void) {
     define_record(HS_DEFINE_COMMAND, command, read_file("/proc/self/cmdline", command, sizeof command));
 }
 
-static bool open_state(void) {
+static bool open_state(bool is_late) {
     bool is_forked = session_count++;
     forget_everything();
     int file = host_open_state(&session.config);
@@ -93,6 +94,7 @@ static bool open_state(void) {
     allocators_describe(header);
     ledger_init(&header->ledger, &session.config, clock_ns());
     footprint_note_start(allocator.is_glibc);
+    scans_start(is_forked || is_late);
     PUBLISH(header->magic, HS_MAGIC);
     define_command();
     record_early_arenas();
@@ -100,17 +102,17 @@ static bool open_state(void) {
     return !header->stop_reason;
 }
 
-static void start_locked(void) {
+static void start_locked(bool is_late) {
     int saved_errno = errno;
     STORE(process_page.pid, SYSCALL(getpid));
-    bool is_open = open_state();
+    bool is_open = open_state(is_late);
     PUBLISH(process_page.session_id, is_open ? session_count : SESSION_STOPPED);
     errno = saved_errno;
 }
 
 bool session_start(void) {
     take_start_lock();
-    start_locked();
+    start_locked(true);
     lock_release(&process_page.start_lock);
     return LOAD(process_page.session_id) != SESSION_STOPPED;
 }
@@ -128,12 +130,14 @@ void session_end(void) {
 }
 
 struct thread *join_session(void) {
+    if (scans_resume_hook())
+        return this_thread.thread;
     struct thread *thread = NULL;
     // The loader allocates before the C library knows the environment.
     if (ACQUIRE(process_page.session_id) != SESSION_STOPPED && (environ || is_prepared) && !is_borrowing_memory()) {
         take_start_lock();
         if (process_page.session_id == SESSION_UNSTARTED)
-            start_locked();
+            start_locked(false);
         uint64_t id = ACQUIRE(process_page.session_id);
         if (id != SESSION_STOPPED && (thread = thread_join())) {
             this_thread.thread = thread;

@@ -19,6 +19,8 @@ enum { HS_MOST_EXTENTS = 20, HS_EXTENT_ALIGNMENT = 4096, HS_JOURNAL_ENTRIES = 1 
 
 enum { HS_QUERY_BYTES = 3072, HS_REFUSAL_BYTES = 256 };
 
+enum hs_holders { HS_HOLDERS_NO, HS_HOLDERS_END, HS_HOLDERS_ALWAYS };
+
 struct hs_config {
     uint64_t magic;
     uint64_t sample_bytes; // 0 records every allocation
@@ -26,6 +28,7 @@ struct hs_config {
     int32_t supervisor_pid, root_pid;
     bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc;
     bool cycles_are_synchronised;
+    uint8_t holders;
     char allocator_query[HS_QUERY_BYTES]; // see allocators/search.h
     char skip_patterns[HS_SKIP_BYTES]; // each ends with a zero byte, and an empty one ends the list
 };
@@ -50,6 +53,7 @@ enum hs_definition {
     HS_DEFINE_LABEL,    // a named snapshot's text; numbered from 1
     HS_DEFINE_COMMAND,  // arguments, each ending with a zero byte
     HS_DEFINE_CHILD,    // hs_child_record
+    HS_DEFINE_SCAN,     // hs_scan; see holders/result.h
     HS_DEFINE_TWIN,     // hs_twin_record; twins and stacks share one numbering
     HS_DEFINE_THREAD,   // a thread label as a word, then its name in UTF-8, which replaces any earlier one
 };
@@ -248,7 +252,12 @@ struct hs_header {
     char allocator_refusals[HS_REFUSAL_BYTES]; // see allocators/modules.c, under whose lock these two are written
     uint32_t named_allocators;                 // a bit for each --allocator that was found
 
+    // Under the lock of holders/scans.c.
+    uint32_t scans_answered;     // the latest `scans_asked` whose scan is in the log
+    uint64_t tend_scans_address; // of a function that a reader may have an idle thread call
+
     // The supervisor or a live reader writes these.
+    uint32_t scans_asked;
     int64_t hold_until_ns; // no batch starts before then, so that a reader can copy the ledger
     int64_t journal_until_ns;
     uint32_t detached;     // no one will read this file again

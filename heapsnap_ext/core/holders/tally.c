@@ -1,0 +1,256 @@
+// See tally.h. Of the program's memory, only names that stand in its code reach the result.
+#include "holders/tally.h"
+
+#include <string.h>
+
+#include "cpython/unicode.h"
+#include "holders/claims.h"
+#include "holders/index.h"
+#include "holders/python_types.h"
+
+// A path is listed if it keeps a 512th of the heap, or 64 KiB. So are a native program's first few words of
+// variables, since only the collector can tell that many small ones are one array.
+enum { PATH_SHARE = 512, ALWAYS_LISTED_BYTES = 64 << 10, FINEST_SHARE = 1 << 14, FEW_WORDS = 2000, SHARED_SHARE = 10 };
+// The smallest rows lose their stacks until so few are left, but none of this size does.
+enum { FEW_ROWS = 2000, ALWAYS_OWN_ROW_BYTES = 4096 };
+enum {
+    MOST_PATHS = 1 << 16,
+    MOST_ROWS = 1 << 18,
+    MOST_TEXT_BYTES = 2 << 20,
+    MOST_NAME_CHARACTERS = 200,
+    NAME_SLOT_BITS = 17
+};
+
+_Static_assert(MOST_PATHS * sizeof(struct hs_scan_path) + MOST_ROWS * sizeof(struct hs_scan_row) + MOST_TEXT_BYTES <=
+                   MOST_RESULT_BYTES,
+               "the result fits");
+
+static struct rows {
+    struct hs_scan_row *all;
+    uint32_t capacity;
+    struct index index;
+} rows;
+
+static char *text;
+static uint32_t text_bytes = 1;
+static uintptr_t *attribute_names; // a set; the lowest bit says that code has the name
+
+// What lies below a shared node is shared too, except that an object's attributes are holders of their own.
+static void sum_paths(void) {
+    for (uint32_t index = 0; index < claims.count; index++, frozen_progress++) {
+        struct node *node = &nodes.all[claims.queue[index]];
+        const struct node *parent = &nodes.all[node->parent];
+        __builtin_prefetch(&nodes.all[claims.queue[index + LOOK_AHEAD]]);
+        struct holder_path *path = &paths[node->path];
+        if (parent->is_shared && (path->named_part != node->path || parent->path == node->path) &&
+            !node->is_namespace) {
+            node->is_shared = true;
+            path->shared_with = path->shared_with ?: paths[parent->path].shared_with;
+        }
+        uint64_t size_bytes = node->stack == HS_STACK_IGNORED ? 0 : node->size_bytes;
+        path->size_bytes += size_bytes;
+        path->shared_bytes += node->is_shared ? size_bytes : 0;
+    }
+    for (struct holder_path *path = paths + path_count; path > paths; path--) {
+        struct holder_path *parent = &paths[path->parent];
+        if (path->shared_bytes > parent->shared_bytes)
+            parent->shared_with = path->shared_with;
+        parent->size_bytes += path->size_bytes;
+        parent->shared_bytes += path->shared_bytes;
+    }
+}
+
+static uint32_t listed_count;
+
+static void list_path(uint32_t path) {
+    for (; path && !paths[path].number; path = paths[path].parent, listed_count++)
+        paths[path].number = true;
+}
+
+static bool is_variable(const struct holder_path *path) {
+    return path->kind == HS_STEP_VARIABLE || path->kind == HS_STEP_THREAD_LOCAL;
+}
+
+static void choose_paths(void) {
+    uint64_t total_bytes = paths[0].size_bytes, least_bytes = total_bytes / PATH_SHARE;
+    least_bytes = least_bytes < ALWAYS_LISTED_BYTES ? least_bytes : ALWAYS_LISTED_BYTES;
+    least_bytes = least_bytes > total_bytes / FINEST_SHARE ? least_bytes : total_bytes / FINEST_SHARE;
+    list_path(root_path(HS_STEP_UNREACHED, 0));
+    for (uint32_t index = 1; index <= path_count && listed_count < MOST_PATHS - 64; index++) {
+        const struct holder_path *path = &paths[index];
+        bool is_word = !python_types && (is_variable(path) || is_variable(&paths[path->parent]));
+        if (!path->size_bytes || path->size_bytes < (is_word && listed_count < FEW_WORDS ? 0 : least_bytes))
+            continue;
+        list_path(index);
+        if (path->shared_bytes >= path->size_bytes / SHARED_SHARE)
+            list_path(path->shared_with);
+    }
+}
+
+static uintptr_t *attribute_slot(uintptr_t name) {
+    size_t index = name * 0x9e3779b97f4a7c15 >> (64 - NAME_SLOT_BITS);
+    while (attribute_names[index] && attribute_names[index] >> 1 != name >> 1)
+        index = (index + 1) % (1 << NAME_SLOT_BITS);
+    return &attribute_names[index];
+}
+
+static void confirm_attribute(const void *name) {
+    uintptr_t *slot = attribute_slot((uintptr_t)name);
+    *slot |= !!*slot;
+}
+
+static void confirm_attributes_of(void *argument) {
+    const struct node *node = argument;
+    const void *object = object_of(node);
+    void *key, *value;
+    if (python_types[node->type].shape == SHAPE_CODE) {
+        const void *names = OBJECT_FIELD(void *, object, CODE_NAMES);
+        for (size_t index = 0; index < OBJECT_FIELD(size_t, names, OBJECT_SIZE); index++)
+            confirm_attribute(items_of_tuple(names)[index]);
+        return;
+    }
+    for (intptr_t position = 0;
+         python_functions.next_in_dict(OBJECT_FIELD(void *, object, TYPE_DICT), &position, &key, &value);)
+        confirm_attribute(key);
+}
+
+// With setattr, data can become the name of an attribute. One counts only if some function or class has it too.
+static void confirm_attributes(void) {
+    bool has_any = false;
+    attribute_names = frozen_allocate(1 << NAME_SLOT_BITS, sizeof *attribute_names);
+    for (const struct holder_path *path = paths + 1; path <= paths + path_count; path++)
+        if (path->number && path->kind == HS_STEP_ATTRIBUTE)
+            *attribute_slot(path->name) = path->name, has_any = true;
+    for (struct node *node = nodes.all + 1; has_any && node <= nodes.all + nodes.count; node++)
+        if (node->is_object &&
+            (python_types[node->type].shape == SHAPE_CODE || python_types[node->type].shape == SHAPE_CLASS))
+            frozen_try(confirm_attributes_of, node);
+}
+
+// Either a str or a C string.
+static uint32_t add_text(const void *string, bool is_object) {
+    uint32_t start = text_bytes;
+    if (start + 4 * MOST_NAME_CHARACTERS >= MOST_TEXT_BYTES)
+        return 0;
+    size_t size_bytes = is_object ? encode_string(string, MOST_NAME_CHARACTERS, (uint8_t *)text + start)
+                                  : strnlen(string, MOST_NAME_CHARACTERS);
+    if (!is_object)
+        memcpy(text + start, string, size_bytes);
+    text_bytes += size_bytes + 1;
+    return start;
+}
+
+static uint32_t text_of_type(uint16_t index) {
+    struct python_type *type = index ? &python_types[index] : NULL;
+    if (type && !type->text)
+        type->text = add_text(OBJECT_FIELD(char *, type->address, TYPE_NAME), false);
+    return type ? type->text : 0;
+}
+
+static uint32_t text_of_step(const struct holder_path *path) {
+    if (path->kind == HS_STEP_ATTRIBUTE && !(*attribute_slot(path->name) & 1))
+        return 0;
+    bool has_name = path->kind <= HS_STEP_FUNCTION || path->kind > HS_STEP_ITEM;
+    return has_name ? add_text((void *)path->name, path->kind != HS_STEP_MEMBER) : 0;
+}
+
+// Afterwards a path that is not listed has the number of its nearest ancestor that is.
+static uint32_t write_paths(struct hs_scan_path *written) {
+    uint32_t count = 1;
+    for (struct holder_path *path = paths + 1; path <= paths + path_count; path++) {
+        if (!path->number) {
+            path->number = paths[path->parent].number;
+            continue;
+        }
+        bool has_place =
+            path->kind == HS_STEP_LIBRARY || (path->kind >= HS_STEP_VARIABLE && path->kind <= HS_STEP_BLOCK);
+        written[path->number = count++] = (struct hs_scan_path){
+            .parent = paths[path->parent].number,
+            .step = path->kind,
+            .place = has_place ? path->name : 0,
+            .name = text_of_step(path),
+            .type = text_of_type(path->type),
+            .shared_with = path->shared_bytes >= path->size_bytes / SHARED_SHARE ? path->shared_with : 0,
+            .count = path->count,
+            .size_bytes = path->size_bytes,
+            .shared_bytes = path->shared_bytes,
+        };
+    }
+    for (struct hs_scan_path *path = written + 1; path < written + count; path++)
+        path->shared_with = paths[path->shared_with].number;
+    return count;
+}
+
+HOT uint64_t hash_of_row(const struct hs_scan_row *row) {
+    uint64_t hash = ((uint64_t)row->path << 48 ^ (uint64_t)row->type << 32 ^ row->stack) * 0xd6e8feb86659fd93;
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_of_row_number(uint32_t number) { return hash_of_row(&rows.all[number - 1]); }
+
+static void begin_rows(struct hs_scan_row *all, uint32_t capacity) {
+    rows = (struct rows){all, capacity, make_index(1 << 10, hash_of_row_number)};
+}
+
+// When the rows run out, a new one first loses its stack, and then its type. There is room for every path's.
+static void add_row(struct hs_scan_row row) {
+    uint32_t *slot = first_slot(&rows.index, hash_of_row(&row));
+    for (; *slot; slot = next_slot(&rows.index, slot)) {
+        struct hs_scan_row *known = &rows.all[*slot - 1];
+        if (known->path == row.path && known->type == row.type && known->stack == row.stack) {
+            known->count += row.count;
+            known->size_bytes += row.size_bytes;
+            return;
+        }
+    }
+    if (rows.index.count + listed_count + 1 >= rows.capacity && (row.stack != HS_ROW_SMALL || row.type)) {
+        row.type = row.stack == HS_ROW_SMALL ? 0 : row.type;
+        row.stack = HS_ROW_SMALL;
+        return add_row(row);
+    }
+    rows.all[rows.index.count] = row;
+    add_to_index(&rows.index, slot, rows.index.count + 1);
+}
+
+static uint64_t least_own_row_bytes(void) {
+    uint32_t counts[64] = {0}, count = 0;
+    for (const struct hs_scan_row *row = rows.all; row < rows.all + rows.index.count; row++)
+        counts[63 - __builtin_clzll(row->size_bytes | 1)]++;
+    for (int bits = 63; bits >= 0; bits--)
+        if ((count += counts[bits]) > FEW_ROWS && 1ULL << bits < ALWAYS_OWN_ROW_BYTES)
+            return 2ULL << bits;
+    return 0;
+}
+
+static uint32_t write_rows(struct hs_scan_row *written) {
+    uint32_t most = nodes.count + listed_count + 2, capacity = most < 16 * MOST_ROWS ? most : 16 * MOST_ROWS;
+    begin_rows(frozen_allocate(capacity, sizeof *written), capacity);
+    for (const struct node *node = nodes.all + 1; node <= nodes.all + nodes.count; node++, frozen_progress++)
+        if (node->stack ? node->stack != HS_STACK_IGNORED : workspace->counts_older)
+            add_row((struct hs_scan_row){paths[node->path].number, node->type, node->stack, 1, node->size_bytes});
+    uint64_t least_bytes = least_own_row_bytes();
+    const struct rows exact = rows;
+    uint32_t unreached = paths[root_path(HS_STEP_UNREACHED, 0)].number;
+    begin_rows(written, MOST_ROWS);
+    for (struct hs_scan_row *row = exact.all; row < exact.all + exact.index.count; row++) {
+        if (row->size_bytes < least_bytes && row->path != unreached && row->stack != HS_ROW_OLDER)
+            row->stack = HS_ROW_SMALL;
+        add_row(*row);
+    }
+    for (struct hs_scan_row *row = written; row < written + rows.index.count; row++)
+        row->type = text_of_type(row->type);
+    return rows.index.count;
+}
+
+void write_result(void) {
+    struct hs_scan *result = &workspace->result;
+    struct hs_scan_path *written_paths = (void *)(result + 1);
+    text = frozen_allocate(MOST_TEXT_BYTES, 1);
+    sum_paths();
+    choose_paths();
+    confirm_attributes();
+    result->path_count = write_paths(written_paths);
+    struct hs_scan_row *written_rows = (void *)(written_paths + result->path_count);
+    result->row_count = write_rows(written_rows);
+    memcpy(written_rows + result->row_count, text, result->text_bytes = text_bytes);
+}
