@@ -105,6 +105,9 @@ class Code:
         found = self.processor.references(self.read(function.address, function.size_bytes), function.address)
         return {address for address in found if not 0 <= address - function.address < function.size_bytes}
 
+    def leads_to_code(self, address: int) -> bool:
+        return bool(self.read(address, 1)) or address in self._slots
+
     def reached_from(self, functions: Iterable[Function]) -> set[int | str]:
         """What they lead to within a few calls: addresses in this module, and the names of others' symbols."""
         reached: set[int | str] = {function.address for function in functions}

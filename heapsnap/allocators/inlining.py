@@ -26,12 +26,16 @@ def _is_allocators(function: Function) -> bool:
 
 
 def _copier_of_free(code: Code, entries: Mapping[Function, Signature]) -> Function | None:
-    """A copy uses all the variables and functions that the original does."""
-    own = code.reached_from(entries)
-    addresses = {function.address for function in entries}
-    for free in (function for function, signature in entries.items() if not signature.makes_blocks):
+    """A copy uses all the variables and functions that the original does, and does not call it."""
+    frees = [function for function, signature in entries.items() if not signature.makes_blocks]
+    addresses = {function.address for function in frees}
+    own, allocating = code.reached_from(entries), code.reached_from(entries.keys() - frees)
+    for free in frees:
         used = code.references(free)
-        for other in code.neighbours_of(free) if used and not used & addresses else ():
-            if other.address not in own and used <= code.references(other):
+        # One that calls nothing, and shares no variable with the allocating side, gives no memory back.
+        if used & addresses or not any(address in allocating or code.leads_to_code(address) for address in used):
+            continue
+        for other in code.neighbours_of(free):
+            if other.address not in own and used <= (others := code.references(other)) and not others & addresses:
                 return other
     return None
