@@ -48,11 +48,12 @@ void reserve_node(struct node *node, uint32_t path) {
 // Roots whose inner structure tells a user nothing.
 static bool is_flat(uint32_t path) { return paths[path].kind == HS_STEP_UNREACHED; }
 
-// Many refer to a module, a class, a function or a short string, and that makes none of them a second holder.
+// Many refer to a module, a class, a plain function or a short string, and that makes none of them a second holder.
 static bool is_common(const struct node *node) {
     enum shape shape = python_types[node->type].shape;
     return node->is_namespace || shape == SHAPE_MODULE || shape == SHAPE_CLASS || shape == SHAPE_CODE ||
-           shape == SHAPE_FUNCTION || (shape <= SHAPE_STRING && node->size_bytes < SMALL_LEAF_BYTES);
+           (shape == SHAPE_FUNCTION && !python_functions.closure_of(object_of(node))) ||
+           (shape <= SHAPE_STRING && node->size_bytes < SMALL_LEAF_BYTES);
 }
 
 void claim_object(struct node *node, struct source source, struct step step) {

@@ -7,7 +7,7 @@
 #include "base/loader.h"
 #include "holders/result.h"
 
-enum { MOST_RESULT_BYTES = 15 << 20, MOST_REGIONS = 1 << 18, MOST_HELD_THREADS = 1 << 14 };
+enum { MOST_RESULT_BYTES = 15 << 20, MOST_REGIONS = 1 << 18, MOST_HELD_THREADS = 1 << 14, MOST_ARENAS = 1 << 14 };
 enum { MOST_REGISTER_WORDS = 40 * MOST_HELD_THREADS };
 
 // What the program hands to its copy. Both map it, and no scan takes it for the program's memory.
@@ -21,6 +21,8 @@ struct workspace {
     bool counts_older;       // Python objects that the block map lacks are counted all the same
     uint32_t register_count; // of the other threads, if they were stopped
     uintptr_t registers[MOST_REGISTER_WORDS];
+    uint32_t arena_count; // of what allocators have mapped, if no Python could have its frames there
+    struct span arenas[MOST_ARENAS];
     struct stopper { // see other_threads.h
         int32_t pid, program_pid;
         uint32_t stage;

@@ -110,6 +110,8 @@ void native_roots_find(void) {
     dl_iterate_phdr(add_module, NULL);
     frozen_try(find_threads, NULL);
     memory_sum(leave_out_core);
+    for (size_t index = 0; index < workspace->arena_count && !workspace->misses_blocks; index++)
+        native_roots_leave_out(workspace->arenas[index]);
 }
 
 // The words of an array, which the copy knows only as many words that point to blocks of one stack.
@@ -237,7 +239,7 @@ static size_t pool_bytes(uintptr_t address) {
     return is_pool ? POOL_BYTES : 0;
 }
 
-// Any other allocator is known only by its pages that have a live block.
+// Any other allocator may be known only by its pages that have a live block.
 static void follow_outside_allocators(struct span part, void *skipped_until) {
     uintptr_t *end = skipped_until, page = page_bytes();
     for (uintptr_t start = part.start > *end ? part.start : *end; start < part.end; start = *end) {

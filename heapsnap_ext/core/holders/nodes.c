@@ -54,14 +54,29 @@ static void merge_with_later(struct node *first, struct node *end) {
 }
 
 HOT struct node node_of_block(struct live_block block, bool is_padded) {
-    return (struct node){
-        .address = block.address, .size_bytes = block.size_bytes, .stack = block.stack, .is_padded = is_padded};
+    return (struct node){.address = block.address,
+                         .size_bytes = block.size_bytes,
+                         .stack = block.stack,
+                         .is_padded = is_padded,
+                         .is_glibcs = is_padded};
 }
 
 struct leaf {
     const uint32_t *slots;
     uint64_t key;
 };
+
+HOT bool starts_block(uint32_t slot) { return (slot != 0) & ((slot & SIZE_MASK) != SLOT_CONTINUATION); }
+
+// In groups of a fixed size, which the compiler turns into vector instructions.
+HOT uint32_t count_starts(const uint32_t *slots, unsigned slot_count) {
+    enum { GROUP = 64 };
+    uint32_t count = 0;
+    for (const uint32_t *group = slots; group < slots + slot_count; group += GROUP)
+        for (unsigned index = 0; index < GROUP; index++)
+            count += starts_block(group[index]);
+    return count;
+}
 
 // Counts the blocks of each page of the heap or, once there are nodes, places them.
 static void read_slots(struct span part, void *argument) {
@@ -70,17 +85,17 @@ static void read_slots(struct span part, void *argument) {
     unsigned granule = granule_bits(domain), slot_count = 1 << (PAGE_BITS - granule);
     for (const uint32_t *slots = (uint32_t *)part.start; slots < (uint32_t *)part.end; slots += slot_count) {
         uintptr_t page = leaf_start(leaf->key, granule) + ((uintptr_t)(slots - leaf->slots) << granule);
-        uint8_t starts[1 << (PAGE_BITS - GRANULE_BITS)];
-        uint32_t count = 0;
-        for (unsigned index = 0; index < slot_count; index++) {
-            starts[count] = index;
-            count += !!block_in_slot(0, slots[index], 0).stack;
-        }
-        if (!count || page >> ADDRESS_BITS)
+        uint32_t count = page >> ADDRESS_BITS ? 0 : count_starts(slots, slot_count);
+        if (!count)
             continue;
         if (!nodes.all) {
             count_blocks((struct span){page, page + (1 << PAGE_BITS) + HASHED_FROM_BYTES}, count);
             continue;
+        }
+        uint8_t starts[1 << (PAGE_BITS - GRANULE_BITS)];
+        for (unsigned index = 0, found = 0; found < count; index++) {
+            starts[found] = index;
+            found += starts_block(slots[index]);
         }
         struct node *first = make_room(page, count);
         for (uint32_t number = 0; number < count; number++) {
@@ -113,6 +128,7 @@ static void read_block_map(void) {
         }
         struct node *node = make_room(block.address, 1);
         *node = node_of_block(block, false);
+        node->is_glibcs = granule_bits(hashed_domain(slots[index])) > GRANULE_BITS;
         merge_with_later(node, node + 1);
     }
 }
@@ -136,9 +152,12 @@ static void sum_counts(void) {
     }
 }
 
+static uint64_t chunk_bytes(uint64_t size_bytes) {
+    return size_bytes + 8 < LEAST_CHUNK_BYTES ? LEAST_CHUNK_BYTES : (size_bytes + 8 + 15) & -16;
+}
+
 static bool is_chunk_of(uintptr_t address, uint64_t size_bytes) {
-    uint64_t header = ((uint64_t *)address)[-1], least_bytes = (size_bytes + 8 + 15) & -16;
-    least_bytes = least_bytes < LEAST_CHUNK_BYTES ? LEAST_CHUNK_BYTES : least_bytes;
+    uint64_t header = ((uint64_t *)address)[-1], least_bytes = chunk_bytes(size_bytes);
     return !(header & CHUNK_IS_MAPPED) && (header & ~CHUNK_FLAGS) - least_bytes <= LEAST_CHUNK_BYTES && !(header & 8);
 }
 
@@ -184,6 +203,17 @@ void nodes_list(uint32_t most_older) {
     read_block_map();
     for (struct node *next = nodes.all + 1; !frozen_try(find_true_starts, &next);)
         frozen_progress++;
+}
+
+// Other allocators have four sizes for each power of two.
+struct span slack_of_node(const struct node *node) {
+    struct span span = span_of_node(node);
+    uint64_t step_bytes = node->size_bytes <= 128 ? 16 : 1ULL << (61 - __builtin_clzll(node->size_bytes - 1));
+    uint64_t usable_bytes =
+        node->is_glibcs ? chunk_bytes(node->size_bytes) - 8 : (node->size_bytes + step_bytes - 1) & -step_bytes;
+    uintptr_t end = span.end - node->size_bytes + usable_bytes;
+    bool is_last = node == nodes.all + nodes.block_count;
+    return (struct span){span.end & -8, is_last || end < node[1].address ? end : node[1].address};
 }
 
 struct node *node_from(uintptr_t address) {

@@ -13,6 +13,7 @@ struct node {
     uint64_t size_bytes : 64 - HS_STACK_BITS, stack : HS_STACK_BITS;
     uint32_t path : PATH_BITS; // 0 until it is claimed
     uint32_t is_padded : 1;    // it starts either at `address` or PADDING_BYTES later
+    uint32_t is_glibcs : 1;
     uint32_t is_examined : 1, is_object : 1;
     uint32_t is_opaque : 1;    // its owner has said what it refers to
     uint32_t is_namespace : 1; // a dictionary of attributes or globals
@@ -93,6 +94,9 @@ HOT void prefetch_targets(const struct node *node, size_t most_words) {
     for (size_t index = 0; index < count; index++)
         prefetch_target(words[index]);
 }
+
+// What lies between its end and the end of what its allocator gave it. A program may use that too.
+struct span slack_of_node(const struct node *node);
 
 // The first block that ends after the address, or NULL.
 struct node *node_from(uintptr_t address);

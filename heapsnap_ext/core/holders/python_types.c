@@ -10,6 +10,7 @@ enum { MOST_TYPES = UINT16_MAX, SLOT_BITS = 17, MOST_MEMBERS = 1 << 20, MOST_TEX
 enum { GC_HEAD_BYTES = 16, MANAGED_BYTES = 16, MOST_PREFIX_BYTES = GC_HEAD_BYTES + MANAGED_BYTES };
 enum { OBJECT_MEMBER = 6, REQUIRED_OBJECT_MEMBER = 16, INT_TYPE = 1 << 24, TUPLE_TYPE = 1 << 26, BYTES_TYPE = 1 << 27 };
 enum { LOCAL_COUNT = 12, SHARED_COUNT = 16, SHARED_COUNT_SHIFT = 2, IMMORTAL_FROM = 1 << 29 };
+#define GC_LINK_FLAGS ((uintptr_t)3)
 enum { OBJECT_FLAGS = 0xff0000 }; // from 3.14, in the upper half of the count's word
 
 static struct {
@@ -81,14 +82,14 @@ static uint16_t add_type(const void *type, uint16_t *slot) {
     if (type_count == MOST_TYPES)
         return 0;
     uint64_t flags = OBJECT_FIELD(uint64_t, type, TYPE_FLAGS);
-    bool has_gc_head = flags & GC_TYPE && !python.layout.is_free_threaded;
+    bool is_linked = flags & GC_TYPE && !python.layout.is_free_threaded;
     python_types[type_count + 1] = (struct python_type){
         .address = type,
         .traverse = flags & GC_TYPE ? OBJECT_FIELD(void *, type, TYPE_TRAVERSE) : NULL,
         .members = list_members(type),
         .flags = flags,
         .shape = shape_of(type),
-        .prefix_bytes = has_gc_head * GC_HEAD_BYTES + (flags & (MANAGED_DICT | MANAGED_WEAKREF) ? MANAGED_BYTES : 0),
+        .prefix_bytes = is_linked * GC_HEAD_BYTES + (flags & (MANAGED_DICT | MANAGED_WEAKREF) ? MANAGED_BYTES : 0),
     };
     return *slot = ++type_count;
 }
@@ -159,14 +160,35 @@ static bool fit(struct node *node, uintptr_t object, uint16_t type) {
     return true;
 }
 
+// The collector's links before an object are either empty or part of a list.
+static bool has_gc_head(uintptr_t object) {
+    uintptr_t head = object - GC_HEAD_BYTES, next = FIELD(uintptr_t, head, 0) & ~GC_LINK_FLAGS;
+    if (!next)
+        return !(FIELD(uintptr_t, head, 8) & ~GC_LINK_FLAGS);
+    return can_read(next, GC_HEAD_BYTES) && (FIELD(uintptr_t, next, 8) & ~GC_LINK_FLAGS) == head;
+}
+
+// A native structure may well have a small number and a class side by side.
+static bool fills_block(uintptr_t object, const struct python_type *type, struct span block) {
+    size_t basic_bytes = OBJECT_FIELD(size_t, type->address, TYPE_BASIC_SIZE), room_bytes = block.end - object;
+    if (object - block.start < type->prefix_bytes || (type->shape > SHAPE_STRING && room_bytes < basic_bytes))
+        return false;
+    if (type->traverse && !python.layout.is_free_threaded)
+        return has_gc_head(object);
+    return OBJECT_FIELD(size_t, type->address, TYPE_ITEM_SIZE) || type->flags & (STRING_TYPE | INLINE_VALUES) ||
+           room_bytes <= basic_bytes + PADDING_BYTES;
+}
+
 void examine_node(struct node *node) {
     struct span span = span_of_node(node);
     size_t header_bytes = OBJECT_SIZE + python.layout.header_extra_bytes;
     uintptr_t last = span.start + MOST_PREFIX_BYTES + node->is_padded * PADDING_BYTES;
     node->is_examined = true;
-    for (uintptr_t object = span.start; object <= last && object + header_bytes <= span.end; object += GC_HEAD_BYTES)
-        if (fit(node, object, type_in_header((void *)object)))
+    for (uintptr_t object = span.start; object <= last && object + header_bytes <= span.end; object += GC_HEAD_BYTES) {
+        uint16_t type = type_in_header((void *)object);
+        if (type && fills_block(object, &python_types[type], span) && fit(node, object, type))
             return;
+    }
 }
 
 static uint64_t dict_table_bytes(const void *dict) {

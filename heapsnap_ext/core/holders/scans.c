@@ -9,6 +9,7 @@
 #include "cpython/interpreter.h"
 #include "heap/block_walk.h"
 #include "heap/events.h"
+#include "heap/mappings.h"
 #include "holders/children.h"
 #include "holders/other_threads.h"
 #include "holders/search.h"
@@ -111,6 +112,20 @@ static uintptr_t main_thread_descriptor(void) {
     return main_thread ? (uintptr_t)main_thread->busy + (pthread_self() - (uintptr_t)&this_thread.busy) : 0;
 }
 
+static void list_arenas(struct workspace *shared) {
+    if (!mappings_lock())
+        return;
+    const struct hs_range *range = NULL;
+    while (shared->arena_count < MOST_ARENAS &&
+           (range = mappings_find((struct span){range ? range->end : 0, UINTPTR_MAX}))) {
+        // One that only turned out to have blocks in it may hold more of the program's.
+        const struct hs_site *site = mappings_site(range->site);
+        if (site->kind == HS_ARENA && site->stack == HS_STACK_CUT)
+            shared->arenas[shared->arena_count++] = (struct span){range->start, range->end};
+    }
+    mappings_unlock();
+}
+
 // `stack_pointer` lies below the program's frames and saved registers.
 __attribute__((noinline)) static void start_copy(struct wishes wishes, uintptr_t stack_pointer) {
     struct hs_scan result = {.reason = wishes.reason, .clock_ns = clock_ns(), .heap_bytes = heap_bytes()};
@@ -135,6 +150,8 @@ __attribute__((noinline)) static void start_copy(struct wishes wishes, uintptr_t
     shared->counts_older = counts_older;
     shared->misses_blocks =
         has_older_heap || LOAD(session.has_paused) || LOAD(store.header->lost_blocks) || allocator.is_bypassed;
+    if (!python.span.start)
+        list_arenas(shared);
     if (wishes.stops_threads)
         other_threads_stop(shared);
     long pid = clone_with_block_map(shared);

@@ -85,6 +85,22 @@ static void follow_postponed(void) {
     }
 }
 
+static void follow_slack_of(void *node) { follow_words(slack_of_node(node), source_of(node)); }
+
+static void follow_slack(void) {
+    for (uint32_t index = 0; index < claims.count && !is_all_claimed(); index++, frozen_progress++) {
+        struct node *node = &nodes.all[claims.queue[index]];
+        __builtin_prefetch(&nodes.all[claims.queue[index + LOOK_AHEAD]]);
+        __builtin_prefetch((void *)span_of_node(&nodes.all[claims.queue[index + LOOK_AHEAD / 2]]).end);
+        if (!node->is_object && !node->is_opaque)
+            frozen_try(follow_slack_of, node);
+        if (index + 1 == claims.count) {
+            follow_all_references();
+            follow_postponed();
+        }
+    }
+}
+
 static void search_from_python(void) {
     python_roots_find();
     for (enum whose whose = USERS; whose <= LIBRARIES; whose++) {
@@ -113,6 +129,7 @@ static void search_from_native_roots(void) {
         native_roots_claim_rest();
     follow_all_references();
     follow_postponed();
+    follow_slack();
 }
 
 static void claim_unreached(void) {

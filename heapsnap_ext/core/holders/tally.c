@@ -8,9 +8,12 @@
 #include "holders/index.h"
 #include "holders/python_types.h"
 
-// A path is listed if it keeps a 512th of the heap, or 64 KiB. So are a native program's first few words of
-// variables, since only the collector can tell that many small ones are one array.
-enum { PATH_SHARE = 512, ALWAYS_LISTED_BYTES = 64 << 10, FINEST_SHARE = 1 << 14, FEW_WORDS = 2000, SHARED_SHARE = 10 };
+// What a path must keep to be listed. It has few steps, so that two scans of one program list the same paths.
+static const struct {
+    uint64_t from_heap_bytes, least_bytes;
+} LISTINGS[] = {{2 << 20, 32 << 10}, {64 << 10, 1 << 10}, {0, 0}};
+// A native program's first few words of variables are all listed: only the collector can tell that they are one array.
+enum { FEW_WORDS = 2000, SHARED_SHARE = 10 };
 // The smallest rows lose their stacks until so few are left, but none of this size does.
 enum { FEW_ROWS = 2000, ALWAYS_OWN_ROW_BYTES = 4096 };
 enum {
@@ -71,10 +74,21 @@ static bool is_variable(const struct holder_path *path) {
     return path->kind == HS_STEP_VARIABLE || path->kind == HS_STEP_THREAD_LOCAL;
 }
 
+static uint32_t count_paths_above(uint64_t size_bytes) {
+    uint32_t count = 0;
+    for (const struct holder_path *path = paths + 1; path <= paths + path_count; path++)
+        count += path->size_bytes > size_bytes;
+    return count;
+}
+
 static void choose_paths(void) {
-    uint64_t total_bytes = paths[0].size_bytes, least_bytes = total_bytes / PATH_SHARE;
-    least_bytes = least_bytes < ALWAYS_LISTED_BYTES ? least_bytes : ALWAYS_LISTED_BYTES;
-    least_bytes = least_bytes > total_bytes / FINEST_SHARE ? least_bytes : total_bytes / FINEST_SHARE;
+    size_t listing = 0;
+    while (paths[0].size_bytes < LISTINGS[listing].from_heap_bytes)
+        listing++;
+    uint64_t least_bytes = LISTINGS[listing].least_bytes;
+    // Where many paths reach that, the largest must still find room.
+    while (count_paths_above(least_bytes) > MOST_PATHS / 4)
+        least_bytes = 2 * least_bytes + 1;
     list_path(root_path(HS_STEP_UNREACHED, 0));
     for (uint32_t index = 1; index <= path_count && listed_count < MOST_PATHS - 64; index++) {
         const struct holder_path *path = &paths[index];
@@ -225,9 +239,15 @@ static uint64_t least_own_row_bytes(void) {
 static uint32_t write_rows(struct hs_scan_row *written) {
     uint32_t most = nodes.count + listed_count + 2, capacity = most < 16 * MOST_ROWS ? most : 16 * MOST_ROWS;
     begin_rows(frozen_allocate(capacity, sizeof *written), capacity);
-    for (const struct node *node = nodes.all + 1; node <= nodes.all + nodes.count; node++, frozen_progress++)
-        if (node->stack ? node->stack != HS_STACK_IGNORED : workspace->counts_older)
-            add_row((struct hs_scan_row){paths[node->path].number, node->type, node->stack, 1, node->size_bytes});
+    for (const struct node *node = nodes.all + 1, *end = node + nodes.count; node < end; frozen_progress++) {
+        const struct node *first = node;
+        struct hs_scan_row row = {paths[node->path].number, node->type, node->stack, 0, 0};
+        for (; node < end && node->path == first->path && node->type == first->type && node->stack == first->stack;
+             node++)
+            row.count++, row.size_bytes += node->size_bytes;
+        if (row.stack ? row.stack != HS_STACK_IGNORED : workspace->counts_older)
+            add_row(row);
+    }
     uint64_t least_bytes = least_own_row_bytes();
     const struct rows exact = rows;
     uint32_t unreached = paths[root_path(HS_STEP_UNREACHED, 0)].number;
