@@ -22,22 +22,19 @@ class Asker(NamedTuple):
     run: Run
 
 
-# None is no answer. These are loaded as the program starts, so each imports what it needs late.
+# For one kind of question; None is no answer. It is loaded as the program starts, so it imports what it needs late.
 Answer = Callable[[Asker, bytes], bytes | None]
 
 
-def _plan_patches(asker: Asker, question: bytes) -> bytes | None:
+def plan_patches(asker: Asker, question: bytes) -> bytes | None:
     from heapsnap.allocators.answers import answer
 
     return answer(question, asker.pid, asker.run.settings.allocators)
 
 
-ANSWERS: Mapping[int, Answer] = {questions.Kind.PLAN: _plan_patches}
-
-
 class Answerer:
-    def __init__(self, folder: StateFolder, run: Run, more_answers: Mapping[int, Answer]) -> None:
-        self._folder, self._run, self._answers = folder, run, {**ANSWERS, **more_answers}
+    def __init__(self, folder: StateFolder, run: Run, answers: Mapping[int, Answer]) -> None:
+        self._folder, self._run, self._answers = folder, run, answers
         self._liveness = Liveness(run)
 
     def serve_forever(self, on_failure: Callable[[Exception], object]) -> NoReturn:

@@ -8,21 +8,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc, process_tree, unrecordable
 from heapsnap.collect.archive import Archive, Entry, Omitted
 from heapsnap.collect.footprint.watcher import Watcher
-from heapsnap.collect.frames import FrameReader
 from heapsnap.collect.liveness import Liveness
 from heapsnap.collect.out_of_memory import KillCounter
-from heapsnap.collect.process_state import read_process
 from heapsnap.collect.process_tree import Image, Reaped
-from heapsnap.collect.sources import with_sources
 from heapsnap.collect.state_folder import ARCHIVE_FILE, Run, StateFolder, is_locked, pid_of_state
-from heapsnap.model import Caveat, CaveatKind, Process, Profile
-from heapsnap.model.caveats import note
+from heapsnap.collect.state_reader import Followed, StateReader
+from heapsnap.model import Caveat, CaveatKind, Profile
 from heapsnap.text import format_bytes
 from heapsnap_ext.collect import state_file
 from heapsnap_ext.collect.live_copy import copy_running_state
@@ -30,42 +26,12 @@ from heapsnap_ext.collect.state_file import DamagedStateError
 
 if TYPE_CHECKING:
     from heapsnap.collect.answers import Asker
-    from heapsnap_ext.collect.definitions import Definitions
     from heapsnap_ext.collect.state_file import Header, StateCopy
 
-# Children keep fewer periodic snapshots when they are tiny, and when there are many.
-_TINY_BYTES, _MANY_PROCESSES, _STRIDE_AMONG_MANY = 1 << 20, 100, 10
-_NO_PERIODIC_SNAPSHOTS = 1 << 20
 # Past either limit on ended processes, the smallest go until a fifth of it is free.
 MOST_ENDED, MOST_ARCHIVE_BYTES, _KEPT_SHARE = 12_500, 320 << 20, 0.8
 _REST_PER_MEASURING = 30
 _SETTING_UP_S = 2
-_MOST_THREADS = 8
-_LOG_PIECE_BYTES = 2 << 20
-_LOADING_INTERVAL_NS = 3_000_000_000
-
-
-@dataclass
-class _Followed:
-    name: str  # of its state file
-    known: Definitions
-    last_seen_ns: int = 0
-    loaded_ns: int = 0  # when its modules' symbols were last loaded
-    pid: int = 0  # in this PID namespace, if it was found
-
-
-def _feed(known: Definitions, file: int) -> None:
-    """In pieces, as the log can be far larger than what is kept of it."""
-    piece_bytes = _LOG_PIECE_BYTES
-    while piece_bytes == _LOG_PIECE_BYTES:
-        known.feed(piece := state_file.read_definitions(file, known.size_bytes, _LOG_PIECE_BYTES))
-        piece_bytes = len(piece)
-
-
-def _without_own_attachment(process: Process) -> Process:
-    """So that a sum of many workers has one sentence for all of them."""
-    kept = tuple(caveat for caveat in process.caveats if caveat.kind != CaveatKind.ATTACHED)
-    return process if kept == process.caveats else replace(process, caveats=(*kept, Caveat(CaveatKind.ATTACHED_CHILD)))
 
 
 class Collector:
@@ -76,14 +42,12 @@ class Collector:
         self._run = run
         self._oom_kills = oom_kills or KillCounter()
         self._watcher = watcher or Watcher(folder, run)
-        self._frames = FrameReader(run.settings, min(len(os.sched_getaffinity(0)), _MOST_THREADS))
+        self._reader = StateReader(run, self._watcher)
         self._archive = Archive(folder.file(ARCHIVE_FILE))
-        self._followed: dict[str, _Followed] = {}
+        self._followed: dict[str, Followed] = {}
         self._ended: dict[str, Image] = {}
         self._damaged: set[str] = set()
-        self._named_allocators = 0  # a bit for each --allocator that some process found
         self._unborn = 0  # processes that found no room, and whose files are gone
-        self._highest_peak_bytes = 0
         self._next_measuring_ns = 0
         self._liveness = Liveness(run)
         self._lock = threading.Lock()  # the supervisor answers questions on another thread
@@ -107,7 +71,7 @@ class Collector:
                     self._sweep(name, file)
                 elif self._liveness.is_running(name, file, header):
                     measuring_ns += self._measure(self._follow(name, header), file, header) if is_measuring else 0
-                    self._attend(self._follow(name, header), file, header)
+                    self._reader.keep_up(self._follow(name, header), file, header)
                 else:
                     self._retire(name, file, header)
         if is_measuring:
@@ -126,7 +90,7 @@ class Collector:
         for name in self._open_names():
             with self._opened(name) as file:
                 if file is not None and (header := self._header_if_running(name, file)):
-                    running.append(self._running_image(self._follow(name, header), file, header))
+                    running.append(self._running_image(name, file, header))
         return self._assemble(running, [], 0) if running else None
 
     def running_files(self) -> Iterator[tuple[str, int, int]]:
@@ -140,16 +104,6 @@ class Collector:
         header = state_file.read_header(file)
         return header if header and self._liveness.is_running(name, file, header) else None
 
-    def _running_image(self, followed: _Followed, file: int, header: Header) -> Image:
-        self._measure(followed, file, header)
-        followed.last_seen_ns = time.monotonic_ns()
-        return self._image(followed, self._copy(followed, file, is_running=True), is_running=True)
-
-    def _copy(self, followed: _Followed, file: int, *, is_running: bool) -> StateCopy:
-        state = copy_running_state(file) if is_running else state_file.copy_state(file)
-        _feed(followed.known, file)  # afterwards, so that they cover all of the copy's stacks
-        return state
-
     def _profile(self, reaped: list[Reaped]) -> Profile | None:
         reaped_ns = {child.pid: child.clock_ns for child in reaped}
         running, unborn = {}, self._unborn
@@ -160,11 +114,13 @@ class Collector:
                     # A reader of /proc may keep a dead process's lock for a moment.
                     is_reaped = reaped_ns.get(header["pid"], 0) >= header["start_ns"]
                     if not is_reaped and self._liveness.is_running(name, file, header):
-                        running[name] = self._running_image(self._follow(name, header), file, header)
+                        running[name] = self._running_image(name, file, header)
                     else:
                         followed = self._follow(name)
                         followed.last_seen_ns = max(followed.last_seen_ns, reaped_ns.get(header["pid"], 0))
-                        self._finish(name, self._copy(followed, file, is_running=False))
+                        state = state_file.copy_state(file)
+                        followed.read_definitions(file)
+                        self._finish(name, state)
                 elif file is not None:
                     unborn += self._found_no_room(name, file)
         self._read_archive()  # after the files, as the supervisor may have moved one there meanwhile
@@ -176,7 +132,8 @@ class Collector:
         omitted = self._archive.omitted
         for entry in self._archive.new_entries():
             if entry.name not in self._ended:
-                self._followed[entry.name] = _Followed(entry.name, self._frames.new_definitions(), entry.last_seen_ns)
+                self._followed[entry.name] = self._reader.follow(entry.name)
+                self._followed[entry.name].last_seen_ns = entry.last_seen_ns
                 with self._minding_damage(entry.name):
                     self._followed[entry.name].known.feed(entry.definitions)
                     self._finish(entry.name, entry.state)
@@ -187,30 +144,11 @@ class Collector:
             self._followed = {name: followed for name, followed in self._followed.items() if name in kept}
 
     def _assemble(self, images: list[Image], reaped: list[Reaped], unborn: int) -> Profile:
-        run, stacks = self._run, self._frames.builder.table
-        processes = process_tree.link(images, reaped, self._oom_kills.windows, run.host, run.rank)
-        processes[1:] = map(_without_own_attachment, processes[1:])
-        caveats = [*processes[0].caveats, *map(note, self._frames.symbolizer.notes), *self._missing_processes(unborn)]
-        processes[0] = replace(processes[0], start_ns=0, caveats=tuple(caveats))
-        profile = Profile(
-            stacks=stacks,
-            processes=tuple(processes),
-            time_unit="B" if run.settings.time_unit == "B" else "ms",  # only the supervisor counts instructions
-            options=run.options,
-            directory=run.directory,
-            started_unix_ns=run.started_unix_ns,
-            pages_as_heap=run.settings.pages_as_heap,
-            sample_bytes=run.settings.sample_bytes,
-            footprint=self._watcher.footprint(),
-            build_ids=self._frames.symbolizer.build_ids,
-        )
-        return with_sources(profile, keeps_source=not run.settings.no_source)
+        processes = process_tree.link(images, reaped, self._oom_kills.windows, self._run.host, self._run.rank)
+        return self._reader.profile_of(processes, self._missing_processes(unborn))
 
     def _missing_processes(self, unborn: int) -> Iterator[Caveat]:
         yield from unrecordable.caveats(self._folder.noted_unrecordable())
-        for number, functions in enumerate(self._run.settings.allocators):
-            if not self._named_allocators >> number & 1:
-                yield Caveat(CaveatKind.ABSENT_ALLOCATOR, detail=" ".join(functions.split()))
         if unborn:
             yield Caveat(CaveatKind.NO_ROOM_FOR_PROCESSES, amount=unborn)
         if self._damaged:
@@ -233,14 +171,20 @@ class Collector:
         with self._folder.opened_state(name) as file, self._minding_damage(name):
             yield file
 
-    def _follow(self, name: str, header: Header | None = None) -> _Followed:
+    def _follow(self, name: str, header: Header | None = None) -> Followed:
         """`header` is that of a process that lives."""
         if name not in self._followed:
-            pid = self._liveness.pid_of(name, header) if header else 0
-            self._followed[name] = _Followed(name, self._frames.new_definitions(pid), pid=pid)
+            self._followed[name] = self._reader.follow(name, self._liveness.pid_of(name, header) if header else 0)
         return self._followed[name]
 
-    def _measure(self, followed: _Followed, file: int, header: Header) -> int:
+    def _running_image(self, name: str, file: int, header: Header) -> Image:
+        self._measure(followed := self._follow(name, header), file, header)
+        followed.last_seen_ns = time.monotonic_ns()
+        state = copy_running_state(file)
+        followed.read_definitions(file)  # afterwards, so that they cover all of the copy's stacks
+        return self._reader.image_of(followed, state, ended_count=len(self._ended), is_running=True)
+
+    def _measure(self, followed: Followed, file: int, header: Header) -> int:
         """What a process that is killed cannot note for itself. Returns the nanoseconds taken."""
         start_ns = time.thread_time_ns()
         pid = followed.pid
@@ -251,20 +195,11 @@ class Collector:
                 state_file.raise_peak_rss(file, peak_rss_bytes)
         return time.thread_time_ns() - start_ns
 
-    def _attend(self, followed: _Followed, file: int, header: Header) -> None:
-        followed.last_seen_ns = time.monotonic_ns()
-        _feed(followed.known, file)
-        if followed.last_seen_ns > max(followed.loaded_ns, header["start_ns"]) + _LOADING_INTERVAL_NS:
-            followed.loaded_ns = followed.last_seen_ns
-            self._frames.load_symbols(followed.known)
-
     def answer_about_frame(self, asker: Asker, question: bytes) -> bytes | None:
         """Whether --ignore-fn covers it."""
-        frame = int.from_bytes(question, sys.byteorder)
         with self._lock, self._minding_damage(asker.name):
-            _feed((followed := self._follow(asker.name, asker.header)).known, asker.file)
-            if frame < len(followed.known.frames):
-                return bytes([self._frames.ignore_fn_answer(followed.known, frame)])
+            (followed := self._follow(asker.name, asker.header)).read_definitions(asker.file)
+            return self._reader.ignore_fn_answer(followed, int.from_bytes(question, sys.byteorder))
         return None
 
     def _is_given_up(self, name: str, file: int) -> bool:
@@ -292,7 +227,8 @@ class Collector:
         self._finish(name, state)
 
     def _finish(self, name: str, state: StateCopy) -> None:
-        self._ended[name] = self._image(self._followed.pop(name), state, is_running=False)
+        followed = self._followed.pop(name)
+        self._ended[name] = self._reader.image_of(followed, state, ended_count=len(self._ended), is_running=False)
 
     def _omit_smallest(self) -> None:
         peaks = {name: image.process.peak.total_bytes for name, image in self._ended.items()}
@@ -310,36 +246,3 @@ class Collector:
             for name in names:
                 self._folder.remove_state(name)
                 del self._ended[name]
-
-    def _image(self, followed: _Followed, state: StateCopy, *, is_running: bool) -> Image:
-        header = state_file.header_of(state)
-
-        def stride_for(peak_bytes: int) -> int:
-            if header["pid"] == self._run.root_pid:
-                return 1
-            if peak_bytes < _TINY_BYTES:
-                return _NO_PERIODIC_SNAPSHOTS
-            is_minor = len(self._ended) > _MANY_PROCESSES and peak_bytes <= self._highest_peak_bytes
-            self._highest_peak_bytes = max(self._highest_peak_bytes, peak_bytes)
-            return _STRIDE_AMONG_MANY if is_minor else 1
-
-        process = read_process(
-            state,
-            followed.known,
-            self._frames.builder.table,
-            self._run.settings,
-            origin_ns=self._run.started_ns,
-            last_seen_ns=followed.last_seen_ns,
-            stride_for=stride_for,
-        )
-        process = self._watcher.complete(followed.name, process, state, followed.known.nodes, self._frames.builder)
-        self._named_allocators |= header["named_allocators"]
-        if followed.known.scans:
-            from heapsnap.collect.holders import with_holders
-
-            process = with_holders(process, followed.known, self._frames, header["end_ns"] or followed.last_seen_ns)
-        is_forked = bool(header["flags"] & state_file.FORKED)
-        is_running |= header["ending"] == state_file.DETACHED
-        reaped = [Reaped(*child) for child in followed.known.children]
-        last_seen_ns = self._run.started_ns + (process.end.elapsed_ns or 0)
-        return Image(process, header["start_ns"], last_seen_ns, header["parent_pid"], is_forked, is_running, reaped)

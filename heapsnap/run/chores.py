@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
-from heapsnap.collect.answers import Answer, Answerer, Asker
+from heapsnap.collect.answers import Answer, Answerer, Asker, plan_patches
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.state_folder import Run, StateFolder
 from heapsnap_ext.collect import questions
@@ -25,7 +25,7 @@ _SHORT_RUN_S = 5  # until then, garbage is not worth searching for
 
 
 class Chores:
-    def __init__(self, folder: StateFolder, run: Run, oom_kills: KillCounter) -> None:
+    def __init__(self, folder: StateFolder, run: Run, oom_kills: KillCounter, planner: Answer = plan_patches) -> None:
         """Questions are answered from now on."""
         self._folder, self._run, self._oom_kills = folder, run, oom_kills
         self._is_over = threading.Event()
@@ -38,6 +38,7 @@ class Chores:
         self._collecting: threading.Thread | None = None
         answers: dict[int, Answer] = {
             questions.Kind.IGNORE_FN: self._answer_about_frame,
+            questions.Kind.PLAN: planner,
             questions.Kind.SURVEY: self._answer_with_survey,
         }
         answerer = Answerer(folder, run, answers)

@@ -14,6 +14,14 @@ from support import HEAPSNAP, ROOT, compile_program
 ACTOR = ROOT / "tests/programs/processes/actor.c"
 PATIENCE_S = 30
 NOBODY = 65534
+BUMP_ALLOCATOR = """
+#include <stddef.h>
+static _Alignas(16) char arena[64 << 20]; static size_t used;
+void *malloc(size_t size) { used += size + 15 & -16; return arena + used - (size + 15 & -16); }
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void *realloc(void *old, size_t size) { return malloc(size); }
+void free(void *block) {}
+"""
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can do this")
 needs_namespaces = pytest.mark.skipif(
     subprocess.run("unshare -rmpf --mount-proc true", shell=True, capture_output=True).returncode != 0,

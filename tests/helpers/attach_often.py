@@ -9,7 +9,7 @@ import time
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.settings import Settings
 from heapsnap.collect.state_folder import StateFolder, describe_run
-from heapsnap.run.attach.injection import start_recording, stop_recording
+from heapsnap.run.attach.injection import Planner, start_recording, stop_recording
 from heapsnap.run.attach.ptrace import TracedThread
 from heapsnap.run.attach.target import Target
 from heapsnap.run.chores import Chores
@@ -32,20 +32,21 @@ def time_pauses():
 
 def main(pid, times):
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    sys.setswitchinterval(0.0001)
     folder, pauses_ms = StateFolder.create(), time_pauses()
     try:
         folder.begin(run := describe_run(folder, Settings(), ["target"], [], pid, ""))
-        Chores(folder, run, KillCounter())
+        Chores(folder, run, KillCounter(), (planner := Planner()).answer)
         print("ready", flush=True)
         for _ in range(times):
             with Target(pid) as target:
-                name = start_recording(target, folder)
+                name = start_recording(target, folder, planner)
                 time.sleep(random.uniform(0, 0.005))
                 stop_recording(target)
             folder.remove_state(name)
     finally:
         folder.remove()
-    longest_ms = sorted(pauses_ms)[-2 * times :]
+    longest_ms = sorted(pauses_ms)[-3 * times :]
     print(f"median {statistics.median(longest_ms):.1f} most {longest_ms[-1]:.1f} stops {len(pauses_ms)}")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from actors import (
+    BUMP_ALLOCATOR,
     NOBODY,
     actor_fixture,
     build_actor,
@@ -129,6 +131,24 @@ def test_a_python_service_gets_its_lines(python):
             assert 3_000_000 < by_line[6] < 3_001_000 and 240_000 <= by_line[7] < 600_000
             step(child)
         assert finish(child) == (0, "")
+
+
+def test_holders_cover_the_objects_from_before():
+    with running(sys.executable, "-c", SERVICE) as child:
+        step(child)
+        heapsnap("attach", child.pid, "--for=1ms")
+        assert finish(child) == (0, "")
+    rows = heapsnap("top", "--by=end", "--group-by=holder").stdout
+    assert re.search(r"(2\.9|3\.\d) MiB .*kept.*\n.*before the recording", rows), rows
+
+
+def test_a_built_in_allocator_is_patched(tmp_path):
+    (source := tmp_path / "bump.c").write_text(BUMP_ALLOCATOR)
+    with running(build_actor(tmp_path / "actor", source), "pid", "await", "hold=20", "pid", "await") as child:
+        with attached(child.pid):
+            step(child)
+        assert finish(child) == (0, "")
+    assert held(load("out.hs")) == 20
 
 
 def test_children_that_are_there_and_that_come_later(actor):

@@ -10,6 +10,7 @@ import sys
 
 import pytest
 from actors import (
+    BUMP_ALLOCATOR,
     PATIENCE_S,
     actor_fixture,
     build_actor,
@@ -143,14 +144,7 @@ def test_address_sanitizer_still_passes_and_fails_programs(tmp_path, flags):
 
 
 def test_an_executables_own_malloc_is_counted(tmp_path):
-    (tmp_path / "bump.c").write_text(
-        """#include <stddef.h>
-        static _Alignas(16) char arena[64 << 20]; static size_t used;
-        void *malloc(size_t size) { used += size + 15 & -16; return arena + used - (size + 15 & -16); }
-        void *calloc(size_t count, size_t size) { return malloc(count * size); }
-        void *realloc(void *old, size_t size) { return malloc(size); }
-        void free(void *block) {}"""
-    )
+    (tmp_path / "bump.c").write_text(BUMP_ALLOCATOR)
     profile = record(tmp_path, build_actor(tmp_path / "actor", "bump.c"), "hold=30000000")
     assert 30e6 <= profile.peak.heap_bytes == profile.peak.usage.total_bytes < 30.1e6 and not notes(profile)
 

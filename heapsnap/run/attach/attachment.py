@@ -16,10 +16,12 @@ from heapsnap.collect.liveness import Liveness
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.settings import Settings
 from heapsnap.collect.state_folder import StateFolder, describe_run
-from heapsnap.run.attach.injection import start_recording, stop_recording
+from heapsnap.errors import HeapsnapError
+from heapsnap.run.attach.injection import Planner, start_recording, stop_recording
 from heapsnap.run.attach.target import RefusalError, Target
 from heapsnap.run.chores import Chores
 from heapsnap.run.live_run import is_being_recorded
+from heapsnap.run.live_scans import check_can_scan, scan_living
 from heapsnap_ext.collect import state_file
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class Attachment:
         self._state_names: dict[int, str] = {}  # of the processes that are being recorded
         self._newcomers: set[proc.Identity] = set()
         self._refusals: dict[proc.Identity, str] = {}
+        self._planner = Planner()
         self.warnings: list[str] = []
 
     def start(self, choose_output: Callable[[int], str]) -> None:
@@ -59,8 +62,8 @@ class Attachment:
                 self.run = describe_run(self.folder, self._settings, command, self._options, root_pid, output)
                 self.folder.begin(self.run)
                 self._liveness = Liveness(self.run)
-                self.chores = Chores(self.folder, self.run, KillCounter())
-                self._state_names[self._pid] = start_recording(target, self.folder)
+                self.chores = Chores(self.folder, self.run, KillCounter(), self._planner.answer)
+                self._state_names[self._pid] = start_recording(target, self.folder, self._planner)
             except BaseException:
                 self.folder.remove()
                 raise
@@ -78,9 +81,13 @@ class Attachment:
             if self._pid not in self._state_names:
                 break
             self._attach_to_descendants()
+        self._let_go()
+
+    def _let_go(self) -> None:
         self.chores.stop()
         self._collector = self.chores.finish()
         self._collector.keep_up(lambda: False)  # the files of a container are in reach while its processes live
+        self._scan_for_holders()
         for pid in filter(lambda pid: self._is_running(self._state_names[pid]), self._state_names):
             try:
                 with suppress(ProcessLookupError), Target(pid) as target:
@@ -88,6 +95,17 @@ class Attachment:
             except RefusalError as error:
                 if proc.identity(pid):
                     self.warnings.append(f"{error} It stops recording, but its calls still pass through heapsnap.")
+
+    def _scan_for_holders(self) -> None:
+        try:
+            check_can_scan(self._settings)
+        except HeapsnapError:
+            return
+        try:
+            if self._settings.holders != "no":
+                scan_living(self._collector)
+        except HeapsnapError as error:
+            self.warnings.append(str(error))
 
     def _is_running(self, name: str) -> bool:
         with self.folder.opened_state(name) as file:
@@ -106,7 +124,7 @@ class Attachment:
             try:
                 with suppress(ProcessLookupError), Target(child.pid, _CHILD_PATIENCE_S) as target, self.chores.paused():
                     _refuse_if_recorded(target)
-                    self._state_names[child.pid] = start_recording(target, self.folder)
+                    self._state_names[child.pid] = start_recording(target, self.folder, self._planner)
             except RefusalError as error:
                 if proc.identity(child.pid) == child:
                     self._refusals[child] = str(error)

@@ -6,19 +6,29 @@ thread finishes its call and resumes by itself.
 
 from __future__ import annotations
 
+import signal
 import struct
 import time
 from contextlib import suppress
 
-from heapsnap.run.attach.ptrace import RESTART_FROM_KERNEL_STATE, RESTARTS, Registers, Stop, TracedThread
+from heapsnap.run.attach.ptrace import (
+    RESTART_FROM_KERNEL_STATE,
+    RESTART_UNLESS_HANDLED,
+    RESTARTS,
+    Registers,
+    Stop,
+    TracedThread,
+)
 from heapsnap.run.attach.target import Target
 
 STACK_BYTES = 64 << 10  # that a thread must have left
 _RED_ZONE_BYTES, _SCRATCH_BYTES = 128, 8 << 10
 _PATIENCE_S = 30
-_GETPID, _SIGNAL_RETURN, _SYSCALL_BYTES, _DIRECTION_FLAG = 39, 15, 2, 0x400
+_GETPID, _SIGNAL_RETURN, _TGKILL = 39, 15, 234
+_SYSCALL_BYTES, _DIRECTION_FLAG = 2, 0x400
 _SLEEPS = (35, 230)  # nanosleep and clock_nanosleep make the kernel forget how to go on with an interrupted call
-_ALL_BUT_FAULTS = (1 << 64) - 1 - sum(1 << number - 1 for number in (4, 5, 7, 8, 11, 31))
+_FAULTS = (signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV, signal.SIGSYS)
+_ALL_BUT_FAULTS = (1 << 64) - 1 - sum(1 << number - 1 for number in _FAULTS)
 _SAVED_REGISTERS = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
 # The kernel's rt_sigframe: a return address, then a ucontext with its stack_t, sigcontext and mask, then a siginfo.
 _FRAME = struct.Struct("Q 2Q QiQ 18q 4H 32x Q 64x Q 128x")
@@ -81,21 +91,35 @@ class BorrowedThread:
         self.call(self.target.symbol("syscall").address, number, *arguments)
         return self._call_result
 
-    def call(self, function: int, *arguments: int) -> None:
-        """The function's result is lost, so it must leave what matters in memory."""
+    def call(self, function: int, *arguments: int, signals_its_end: bool = False) -> None:
+        """The function's result is lost, so it must leave what matters in memory. It stops at each system call, unless
+        it ends by sending its thread SIGURG.
+        """
         self._divert(function, self._frame, arguments)
         deadline_s = time.monotonic() + _PATIENCE_S
+        if (signals_its_end and not self._run_to_end_signal(deadline_s)) or not self._run_to_return(deadline_s):
+            self._is_left_to_itself = True
+            self.target.refuse(f"took over {_PATIENCE_S} s for heapsnap's call; its thread goes on once that is done")
+
+    def _run_to_end_signal(self, deadline_s: float) -> bool:
+        self._is_entering_call = False
+        while True:
+            self._thread.resume(until_system_call=False)
+            if not self._thread.wait(deadline_s):
+                return False
+            if self._thread.signal == signal.SIGURG and self._thread.registers.orig_rax == _TGKILL:
+                self._thread.signal = 0
+                return True
+
+    def _run_to_return(self, deadline_s: float) -> bool:
         while registers := self._next_system_call_stop(deadline_s):
             if not self._is_entering_call:
                 self._call_result = registers.rax
             elif registers.orig_rax == _SIGNAL_RETURN and registers.rsp == self._frame + 8:
-                return
+                return True
             elif registers.orig_rax in _SLEEPS and self._own.rax == RESTART_FROM_KERNEL_STATE:
-                self._own.rax = RESTARTS[0]
-        self._is_left_to_itself = True
-        self.target.refuse(
-            f"took over {_PATIENCE_S} s for heapsnap's call, and its thread will go on once that is done"
-        )
+                self._own.rax = RESTART_UNLESS_HANDLED
+        return False
 
     def _divert(self, place: int, stack_pointer: int, arguments: tuple[int, ...] = ()) -> None:
         registers = self._own.copy()
@@ -124,6 +148,7 @@ class BorrowedThread:
             if self._is_left_to_itself:
                 self._thread.interrupt()
                 self._thread.wait()
+                self._thread.hide_interruption()
             elif self._is_diverted:
                 self._restore()
             self._thread.detach()

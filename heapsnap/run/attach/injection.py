@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 import heapsnap_ext
 from heapsnap.collect import proc
+from heapsnap.collect.answers import Asker, plan_patches
 from heapsnap.collect.state_folder import StateFolder
 from heapsnap.run.attach.borrowed_thread import BorrowedThread
 from heapsnap.run.attach.memory import Module, read_mappings, read_modules
@@ -25,6 +26,7 @@ _OPENAT, _CLOSE, _SOCKETPAIR, _RECVMSG, _PIDFD_GETFD = 257, 3, 53, 47, 438
 _CURRENT_FOLDER = -100
 _PRIVATE_DLOPEN = 0x80000000  # what the C library's own dlopen passes, before glibc 2.34
 _IDENTITY_BYTES = 1024  # a library's first bytes include its build id
+_POSTPONED = b"!"  # see core/allocators/plans.h
 _MOST_TRIES = 200
 _FAILURES = {
     errno.ENOSPC: "found no room for heapsnap's state; raise its limits, or set HEAPSNAP_STATE_DIR to another folder",
@@ -33,7 +35,29 @@ _FAILURES = {
 }
 
 
-def start_recording(target: Target, folder: StateFolder) -> str:
+class Planner:
+    """Plans the patches for built-in allocators, which can take seconds, while no thread is borrowed."""
+
+    def __init__(self) -> None:
+        self.is_postponing = False
+        self._postponed: dict[bytes, Asker] = {}
+        self._plans: dict[bytes, bytes | None] = {}
+
+    def answer(self, asker: Asker, question: bytes) -> bytes | None:
+        if question in self._plans:
+            return self._plans[question]
+        if not self.is_postponing:
+            return plan_patches(asker, question)
+        self._postponed[question] = asker
+        return _POSTPONED
+
+    def catch_up(self) -> None:
+        while self._postponed:
+            question, asker = self._postponed.popitem()
+            self._plans[question] = plan_patches(asker, question)
+
+
+def start_recording(target: Target, folder: StateFolder, planner: Planner) -> str:
     """Returns the name of the process's state file."""
     core = _loaded_core(target) or _load_core(target)
     name = folder.add_state(proc.own_pid(target.pid))
@@ -45,9 +69,17 @@ def start_recording(target: Target, folder: StateFolder) -> str:
 
     try:
         _keep_trying(target, start)
+        planner.is_postponing = True
+        while _keep_trying(target, lambda thread: _call_core(thread, core, "heapsnap_go_on")) == errno.EINPROGRESS:
+            planner.catch_up()
     except BaseException:
+        with folder.opened_state(name) as file:
+            if file is not None:
+                state_file.detach(file)
         folder.remove_state(name)
         raise
+    finally:
+        planner.is_postponing = False
     return name
 
 
@@ -56,7 +88,7 @@ def stop_recording(target: Target) -> None:
         _keep_trying(target, lambda thread: _call_core(thread, core, "heapsnap_detach"))
 
 
-def _keep_trying(target: Target, attempt: Callable[[BorrowedThread], int]) -> None:
+def _keep_trying(target: Target, attempt: Callable[[BorrowedThread], int]) -> int:
     """Only the core can tell whether a thread that is outside its code is inside one of its hooks."""
     for _ in range(_MOST_TRIES):
         with borrow_thread(target) as thread:
@@ -64,14 +96,15 @@ def _keep_trying(target: Target, attempt: Callable[[BorrowedThread], int]) -> No
         if error != errno.EAGAIN:
             break
         time.sleep(0.001)
-    if error:
+    if error in _FAILURES:
         target.refuse(_FAILURES[error])
+    return error
 
 
 def _call_core(thread: BorrowedThread, core: Module, name: str, *arguments: int) -> int:
     function, outcome = core.find(name), thread.place(struct.pack("i", errno.EAGAIN))
     assert function
-    thread.call(function.address, outcome, *arguments)
+    thread.call(function.address, outcome, *arguments, signals_its_end=True)
     return thread.target.memory.unpack("i", outcome)[0]
 
 

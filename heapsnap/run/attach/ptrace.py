@@ -44,7 +44,7 @@ class Registers(ctypes.Structure):
 class Stop(Enum):
     INTERRUPTED = auto()
     SYSTEM_CALL = auto()  # on the way in, or out
-    SIGNAL = auto()  # the thread gets it as it goes on
+    SIGNAL = auto()
     JOB_CONTROL = auto()
 
 
@@ -53,7 +53,7 @@ class TracedThread:
 
     def __init__(self, thread_id: int) -> None:
         self.id = thread_id
-        self._signal = 0
+        self.signal = 0  # that it is stopped for, and gets as it goes on
         self._request(_Request.SEIZE, 0, _MARK_SYSTEM_CALLS)
 
     def _request(self, request: _Request, address: int = 0, data: object = 0) -> int:
@@ -66,10 +66,10 @@ class TracedThread:
         self._request(_Request.INTERRUPT)
 
     def resume(self, *, until_system_call: bool) -> None:
-        self._request(_Request.SYSTEM_CALL if until_system_call else _Request.CONTINUE, 0, self._signal)
+        self._request(_Request.SYSTEM_CALL if until_system_call else _Request.CONTINUE, 0, self.signal)
 
     def detach(self) -> None:
-        self._request(_Request.DETACH, 0, self._signal)
+        self._request(_Request.DETACH, 0, self.signal)
 
     def wait(self, deadline_s: float = float("inf")) -> Stop | None:
         """None once the monotonic clock has passed the deadline. SIGCHLD is blocked."""
@@ -77,14 +77,14 @@ class TracedThread:
             if time.monotonic() > deadline_s:
                 return None
             signal.sigtimedwait([signal.SIGCHLD], _POLL_S)
-        status, self._signal = changed[1], 0
+        status, self.signal = changed[1], 0
         if not os.WIFSTOPPED(status):
             raise ProcessLookupError
         if status >> 16 == _EVENT_STOP:
             return Stop.INTERRUPTED if os.WSTOPSIG(status) == signal.SIGTRAP else Stop.JOB_CONTROL
         if os.WSTOPSIG(status) == signal.SIGTRAP | 0x80:
             return Stop.SYSTEM_CALL
-        self._signal = os.WSTOPSIG(status)
+        self.signal = os.WSTOPSIG(status)
         return Stop.SIGNAL
 
     def hide_interruption(self) -> None:

@@ -23,6 +23,7 @@ static struct known_module {
     struct entries entries;
 } known_modules[1 << KNOWN_BITS];
 static unsigned long long known_loads;
+static bool is_postponed;
 static char refusals[HS_REFUSAL_BYTES];
 static uint32_t named_allocators;
 
@@ -87,6 +88,11 @@ static void install(const struct loaded_module *module, const struct plan *plan)
 
 static const struct plan *plan_if_wanted(const struct loaded_module *module) {
     const struct plan *plan = *query_part(QUERY_TERMS) ? plan_for(module) : NULL;
+    if (plan == PLAN_POSTPONED) {
+        place_of(module->span.start)->identity = 0; // so it is met anew
+        is_postponed = true;
+        return NULL;
+    }
     return plan && (plan->entry_count || *plan->refusals) ? plan : NULL;
 }
 
@@ -144,12 +150,16 @@ static int install_if_loaded(struct dl_phdr_info *info, size_t info_bytes, void 
 }
 
 // The loader's lock is not held while the planner works, as a child that is forked meanwhile would never get it.
-void allocators_patch_new_modules(void) {
+bool allocators_patch_new_modules(int64_t until_ns) {
     struct listing listing;
+    bool is_done = false;
     take_lock();
-    while (dl_iterate_phdr(find_new_module, &listing) > 0)
+    is_postponed = false;
+    while (!is_postponed && clock_ns() < until_ns && !(is_done = dl_iterate_phdr(find_new_module, &listing) <= 0))
         if ((listing.plan = plan_if_wanted(&listing.module)))
             dl_iterate_phdr(install_if_loaded, &listing);
-    known_loads = listing.loads;
+    if (is_done)
+        known_loads = listing.loads;
     PUBLISH(lock, 0);
+    return is_done;
 }

@@ -35,6 +35,7 @@ static long ask_supervisor(int file, struct plan *answer) {
     return question_ask(HS_ASK_PLAN, &question, sizeof question - PATH_MAX + length, answer, sizeof *answer);
 }
 
+const struct plan *const PLAN_POSTPONED = (const void *)cache_name; // only its address matters
 long (*ask_planner)(int file, struct plan *plan) = ask_supervisor;
 
 static uint64_t plan_checksum(void) {
@@ -109,9 +110,12 @@ static const struct plan *plan_for_file(const struct loaded_module *module, int 
     name_in_cache(module, status);
     if (read_from_cache())
         return &plan;
+    long size_bytes;
     if (is_large && !search_finds_allocator(symbols))
         without_entries("");
-    else if (!is_whole(ask_planner(file, &plan)))
+    else if ((size_bytes = ask_planner(file, &plan)) == 1)
+        return PLAN_POSTPONED;
+    else if (!is_whole(size_bytes))
         return without_entries("its code could not be examined");
     write_to_cache();
     return &plan;

@@ -1,10 +1,12 @@
-// The host for `heapsnap attach`. The supervisor has one of the program's threads load it and call its two functions.
+// The host for `heapsnap attach`. The supervisor has one of the program's threads load it and call its functions.
 //
 // That thread is outside malloc and the loader, but may hold any of the program's locks, the GIL included.
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 
+#include "allocators/modules.h"
 #include "cpython/interpreter.h"
 #include "hosts/redirecting/redirections.h"
 #include "hosts/ending.h"
@@ -12,7 +14,7 @@
 #include "state/questions.h"
 #include "state/store.h"
 
-enum { NAP_NS = 100000, MOST_NAPS = 5000 };
+enum { NAP_NS = 100000, MOST_NAPS = 5000, STEP_NS = 5000000 };
 
 // The borrowed thread writes these. The files are set only while a session starts, so a forked child records nothing.
 static int config_file = -1, state_file = -1;
@@ -55,16 +57,19 @@ __attribute__((constructor)) static void prepare(void) {
 static bool begin_change(void) {
     if (this_thread.busy || this_thread.inside || is_borrowing_memory())
         return false;
-    STORE(this_thread.busy, BUSY);
     __atomic_store_n(&is_changing_hooks, true, __ATOMIC_SEQ_CST);
     for (int naps = 0; __atomic_load_n(&forks_under_way, __ATOMIC_SEQ_CST) && naps < MOST_NAPS; naps++)
         sleep_ns(NAP_NS);
     return true;
 }
 
-static void end_change(void) {
+// The supervisor waits for this signal, and keeps it from the program. If it is gone, SIGURG does no harm.
+static void end_call(int *outcome, int error) {
     STORE(is_changing_hooks, false);
-    leave_core();
+    *outcome = error;
+    SYSCALL(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){1ULL << (SIGURG - 1)}, NULL, sizeof(uint64_t));
+    long pid = SYSCALL(getpid), thread = SYSCALL(gettid);
+    SYSCALL(tgkill, pid, thread, SIGURG);
 }
 
 static void stop(void) {
@@ -85,30 +90,43 @@ static int start(void) {
     return redirections_apply() ? 0 : EPERM;
 }
 
-// Both leave 0 or an error number in `outcome`, or leave it alone if another thread is needed.
-EXPORTED void heapsnap_attach(int *outcome, int config, int state) {
-    if (!begin_change())
-        return;
+static int attach(int config, int state) {
+    STORE(this_thread.busy, BUSY);
     config_file = config, state_file = state;
-    *outcome = start();
+    int error = start();
     config_file = state_file = -1;
-    if (*outcome)
+    if (error)
         stop();
-    end_change();
-    if (*outcome)
-        return;
-    redirections_patch_allocators();
-    python_install_hooks();
-    session_pause(-1);
+    leave_core();
+    return error;
 }
 
-EXPORTED void heapsnap_detach(int *outcome) {
-    if (this_thread.busy || this_thread.inside)
-        return;
-    note_ending(HS_DETACHED, 0);
-    if (!begin_change())
-        return;
-    stop();
-    end_change();
-    *outcome = 0;
+static int go_on(void) {
+    if (enter_core()) {
+        bool is_done = allocators_patch_new_modules(clock_ns() + STEP_NS);
+        leave_core();
+        if (!is_done)
+            return EINPROGRESS;
+    }
+    python_install_hooks();
+    session_pause(-1);
+    return 0;
 }
+
+static int detach(void) {
+    note_ending(HS_DETACHED, 0);
+    STORE(this_thread.busy, BUSY);
+    stop();
+    leave_core();
+    return 0;
+}
+
+// Each leaves 0 or an error number in `outcome`. After EAGAIN it is to be called again, at another place.
+EXPORTED void heapsnap_attach(int *outcome, int config, int state) {
+    end_call(outcome, begin_change() ? attach(config, state) : EAGAIN);
+}
+
+// Recording begins once this no longer says EINPROGRESS. Between its steps the thread runs on.
+EXPORTED void heapsnap_go_on(int *outcome) { end_call(outcome, begin_change() ? go_on() : EAGAIN); }
+
+EXPORTED void heapsnap_detach(int *outcome) { end_call(outcome, begin_change() ? detach() : EAGAIN); }

@@ -12,7 +12,7 @@
 // The start files of every module call this, if anything defines it: after relocation, and before its constructors.
 EXPORTED void __gmon_start__(void) {
     if (enter_core()) {
-        allocators_patch_new_modules();
+        allocators_patch_new_modules(INT64_MAX);
         leave_core();
     }
 }

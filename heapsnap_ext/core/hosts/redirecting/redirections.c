@@ -66,7 +66,7 @@ static void call_foreign(void *signature, void *function, void *result, void **a
 
 void redirections_patch_allocators(void) {
     if (enter_core()) {
-        allocators_patch_new_modules();
+        allocators_patch_new_modules(INT64_MAX);
         leave_core();
     }
 }
@@ -91,8 +91,13 @@ static void find_originals(void) {
     for (const struct redirection *each = HOOKS; each < HOOKS + COUNT_OF(HOOKS); each++) {
         // Without a global C++ runtime, the hooks see its calls to malloc instead.
         void *original = patching_find_original(each->name);
+        // The executable calls its own functions directly. As under `heapsnap run`, they are left to be patched.
+        struct loaded_module module;
+        bool is_executables = loader_find((uintptr_t)original, &module) && !*module.name;
+        if (is_executables && !(original = dlsym(RTLD_NEXT, each->name)))
+            dlerror();
         if (original)
-            add((struct redirection){each->name, each->hook, original, true});
+            add((struct redirection){each->name, each->hook, original, !is_executables});
     }
     void *other_notice = patching_find_original("__gmon_start__");
     if (other_notice && other_notice != notice_new_modules)
