@@ -32,6 +32,11 @@ def python(name: str) -> list[Entry]:
     ]
 
 
+def free_threaded() -> list[Entry]:
+    program: Command = ["python3.14t", PROGRAMS / "free_threads.py"]
+    return [by.bare(program), by.heapsnap(program)]
+
+
 def sampled(program: Command) -> list[Entry]:
     return [
         by.bare(program),
@@ -49,7 +54,9 @@ HEADLINE = [
     Benchmark("headline/sqlite", lambda: native(sqlite()), 1.1, 1 / 8),
     Benchmark("headline/compute", lambda: native([compiled("compute.c")]), seconds_limit=0.1),
     Benchmark("headline/python-objects", lambda: python("objects.py"), 1.3, 1 / 10),
+    Benchmark("headline/python-handlers", lambda: python("handlers.py"), 1.3, 1 / 10),
     Benchmark("headline/python-pandas", lambda: python("dataframes.py"), 1.35, 1 / 10),
+    Benchmark("headline/python-free-threads", free_threaded, 1.5),
     Benchmark("headline/python-calls", lambda: python("calls.py"), 1.06),
 ]
 SAMPLING = [

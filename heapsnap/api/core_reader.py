@@ -13,7 +13,7 @@ from heapsnap.collect.frames import FrameReader
 from heapsnap.collect.process_state import read_process
 from heapsnap.collect.settings import Settings
 from heapsnap.errors import HeapsnapError
-from heapsnap.model import Hides, StackTable, Usage
+from heapsnap.model import Hides, Process, StackTable, Usage
 from heapsnap.model.caveats import note
 from heapsnap_ext.api.embedded_core import Tally
 from heapsnap_ext.collect import state_file
@@ -38,17 +38,34 @@ class NamedStacks:
     def name(self, usage: Usage) -> tuple[StackTable, Usage]:
         if usage.stack_limit > len(self._known.nodes):
             raise HeapsnapError("This snapshot belongs to the parent process; use it there, or before the fork.")
+        self._known.restore(usage.stacks)
         return self._copier.copy(), usage.regroup(self._known.nodes)
 
+    def latest_holdings(self) -> tuple[StackTable, Usage]:
+        """The live blocks of the latest scan, on stacks that are labelled with their holders and types."""
+        from heapsnap.collect.holders import read_scan
+
+        scans = self._known.scans
+        holdings = read_scan(scans[-1], self._known, self._reader) if scans else None
+        if holdings is None:
+            raise HeapsnapError("The scan for holders failed; it needs /proc, a child process and some free memory.")
+        return self._copier.copy(), holdings.held
+
     def profile(self, state: StateCopy, started_unix_ns: int) -> Profile:
+        process = self._read(state)
+        if len(process.end.stacks) != len(self._reader.builder.table):  # reading has restored shortened stacks
+            process = self._read(state)
+        symbolizer = self._reader.symbolizer
+        process = replace(process, caveats=(*process.caveats, *map(note, symbolizer.notes)))
+        return own_profile(process.end.stacks, process, started_unix_ns, self._cells, symbolizer.build_ids)
+
+    def _read(self, state: StateCopy) -> Process:
         stacks, header = self._copier.copy(), state_file.header_of(state)
         # Reading changes the arrays, and may have to be done again.
         state = state._replace(**{name: part[:] for name, part in state._asdict().items() if type(part) is bytearray})
-        process = read_process(
+        return read_process(
             state, self._known, stacks, self._settings, origin_ns=header["start_ns"], last_seen_ns=header["stop_ns"]
         )
-        process = replace(process, caveats=(*process.caveats, *map(note, self._reader.symbolizer.notes)))
-        return own_profile(stacks, process, started_unix_ns, self._cells, self._reader.symbolizer.build_ids)
 
 
 def snapshot_of(tally: Tally, namer: Namer, label: str) -> Snapshot:

@@ -105,11 +105,16 @@ class HooksEngine:
             shared.stop_tracer()
         shared.settle()
 
-    def snapshot(self, label: str) -> Snapshot:
+    def snapshot(self, label: str, holders: bool) -> Snapshot:
+        if holders:
+            embedded_core.scan()
         tally = self._complete(embedded_core.tally(encode_label(label), wants_usage=True))
         if not tally:
             raise HeapsnapError("The profile has no room for more named snapshots; take them without a label.")
-        return core_reader.snapshot_of(tally, self._log.name, label)
+        if not holders:
+            return core_reader.snapshot_of(tally, self._log.name, label)
+        held = self._log.use(core_reader.NamedStacks.latest_holdings)
+        return core_reader.snapshot_of(tally, lambda usage: held, label)
 
     def sizes(self) -> tuple[int, int]:
         tally = self._complete(embedded_core.tally() if self.is_tracing else self._stopped().tally)

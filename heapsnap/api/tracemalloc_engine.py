@@ -99,7 +99,9 @@ class TracemallocEngine:
             self._sampler.join()
         _release_tracemalloc()
 
-    def snapshot(self, label: str) -> Snapshot:
+    def snapshot(self, label: str, holders: bool = False) -> Snapshot:
+        if holders:
+            raise HeapsnapError("tracemalloc keeps no addresses, so it cannot find holders; use tracer='hooks'.")
         reading = self._take_reading(label)
         if label:
             self._kept.append(reading)

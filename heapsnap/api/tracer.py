@@ -28,7 +28,7 @@ class Engine(Protocol):
     def stop(self) -> None:
         """It may come again and again, and after any part of a start or of a stop."""
 
-    def snapshot(self, label: str) -> Snapshot: ...
+    def snapshot(self, label: str, holders: bool) -> Snapshot: ...
     def sizes(self) -> tuple[int, int]:
         """Useful bytes now and at the peak."""
 
@@ -105,9 +105,12 @@ class Tracer:
         _stop(self)
 
     @api_call
-    def snapshot(self, label: str = "") -> Snapshot:
-        """The blocks that were allocated since the start and are still live. With a label, the profile keeps it too."""
-        return self._running().snapshot(decode_label(encode_label(label)))
+    def snapshot(self, label: str = "", *, holders: bool = False) -> Snapshot:
+        """The blocks that were allocated since the start and are still live. With a label, the profile keeps it too.
+
+        With `holders`, it scans the heap, so that the snapshot's `top` can group by "holder" or "type".
+        """
+        return self._running().snapshot(decode_label(encode_label(label)), holders)
 
     @api_call
     def reset_peak(self) -> None:

@@ -14,12 +14,12 @@ from heapsnap.api.own_session import IncompleteError, PeakMeter
 from heapsnap.api.tracer import Tracer
 from heapsnap.collect.settings import MAX_DEPTH
 from heapsnap.errors import HeapsnapError
-from heapsnap.integrations.pytest_leaks import find_leaks, is_clean_the_second_time, release_all_but_leaks
+from heapsnap.integrations.pytest_leaks import find_holders, find_leaks, is_clean_the_second_time, release_all_but_leaks
 from heapsnap.integrations.pytest_plugin import PEAK_PROPERTY
 from heapsnap.model import Hides, Profile, Usage
 from heapsnap.reports.rows import size_lines
 from heapsnap.reports.style import Style
-from heapsnap.text import format_bytes, parse_bytes, plural
+from heapsnap.text import format_bytes, parse_bytes, plural, printable
 
 _TOP_LINES = 8
 _DEFAULT_ALLOWANCE_BYTES = 1024
@@ -77,6 +77,7 @@ def _run_checked(item: pytest.Item, run: Callable[[], None]) -> None:
             raise HeapsnapError("A test is traced once, so give both markers the same current_thread_only.")
         # An import must show in the stack, however deep it goes.
         tracer = Tracer(depth=MAX_DEPTH, tracer="hooks", current_thread_only=scopes.pop()).start()
+    holders: list[str] = []
     try:
         run()
         if vars(item).get("_excinfo"):  # unittest has noted a failure or a skip
@@ -84,6 +85,7 @@ def _run_checked(item: pytest.Item, run: Callable[[], None]) -> None:
         if allowance:
             with suppress(IncompleteError):  # an exceeded limit comes first
                 release_all_but_leaks(item, tracer, allowance.size_bytes)
+                holders = find_holders(tracer, allowance.size_bytes)
     finally:
         tracer.stop()
         with suppress(IncompleteError):
@@ -91,7 +93,7 @@ def _run_checked(item: pytest.Item, run: Callable[[], None]) -> None:
     if limit:
         _check_peak(tracer.profile, limit.size_bytes)
     if allowance:
-        _check_leaks(item, run, tracer, allowance.size_bytes)
+        _check_leaks(item, run, tracer, allowance.size_bytes, holders)
 
 
 def _check_peak(profile: Profile, limit_bytes: int) -> None:
@@ -107,7 +109,9 @@ def _check_peak(profile: Profile, limit_bytes: int) -> None:
         raise _Failure(" ".join(["The limit cannot be checked.", *result.doubts]))
 
 
-def _check_leaks(item: pytest.Item, run: Callable[[], None], tracer: Tracer, allowed_bytes: int) -> None:
+def _check_leaks(
+    item: pytest.Item, run: Callable[[], None], tracer: Tracer, allowed_bytes: int, holders: list[str]
+) -> None:
     try:
         leaks = find_leaks(tracer, allowed_bytes)
     except IncompleteError:
@@ -117,7 +121,7 @@ def _check_leaks(item: pytest.Item, run: Callable[[], None], tracer: Tracer, all
         leaked = f"{format_bytes(leaks.total_bytes)} in {plural(leaks.total_count, 'block')}"
         report = _report(f"The test leaked {leaked}:", tracer.profile, leaks)
         if not is_clean_the_second_time(item, run, tracer, allowed_bytes):
-            raise _Failure(report)
+            raise _Failure("\n".join([report, *(f"  kept by {printable(holder)}" for holder in holders)]))
 
 
 @contextmanager

@@ -15,11 +15,15 @@ from typing import Any
 
 import pytest
 
+from heapsnap.analysis.holders import holders_of
 from heapsnap.api.tracer import Tracer
+from heapsnap.errors import HeapsnapError
 from heapsnap.model import Frame, Snapshot, Usage
 from heapsnap.model.frame import IMPORT_FRAME
 from heapsnap_ext.analysis.stack_sums import Mark, select_stacks
 from heapsnap_ext.base.unrecorded import unrecorded
+
+_NAMED_HOLDER_SHARE = 0.2
 
 # What is allocated below these frames is kept for pytest's report, or in a bounded cache of the standard library.
 _WARNINGS = re.compile(r"/(?:_py_)?warnings\.py:(?:_showwarnmsg|WarningMessage)")
@@ -37,6 +41,20 @@ def find_leaks(tracer: Tracer, allowed_bytes: int) -> Usage:
     end = tracer.snapshot() if tracer.is_tracing else tracer.profile.end
     leaks = end.usage - _kept_by_others(end)
     return leaks if leaks.total_bytes > allowed_bytes else Usage()
+
+
+@unrecorded
+def find_holders(tracer: Tracer, allowed_bytes: int) -> list[str]:
+    """What keeps most of the leaks alive, if there are any. The tracer is running."""
+    if not find_leaks(tracer, allowed_bytes):
+        return []
+    try:
+        scanned = tracer.snapshot(holders=True)
+    except HeapsnapError:  # the lines are still reported
+        return []
+    leaks = scanned.usage - _kept_by_others(scanned)
+    holders = holders_of(scanned.stacks, leaks, lambda stack: True)
+    return [holder.path for holder in holders if holder.size_bytes >= _NAMED_HOLDER_SHARE * leaks.total_bytes]
 
 
 def _kept_by_others(end: Snapshot) -> Usage:

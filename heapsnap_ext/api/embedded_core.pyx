@@ -43,6 +43,7 @@ cdef extern from "hosts/embedded/tracing.h":
     bint tracing_take_tally(tracing_tally *tally, const tracing_wishes *wishes)
     uint32_t tracing_stack_count()
     bint tracing_reset_peak()
+    void tracing_scan()
 
 STARTED, UNKNOWN_PYTHON = TRACING_STARTED, TRACING_UNKNOWN_PYTHON
 NO_ROOM, NOT_PATCHED = TRACING_NO_ROOM, TRACING_NOT_PATCHED
@@ -73,6 +74,10 @@ def count_only():
 
 def reset_peak():
     return tracing_reset_peak()
+
+
+def scan():
+    tracing_scan()
 
 
 cdef class Tally:

@@ -287,13 +287,17 @@ uint32_t python_capture_stack(struct thread *thread, const struct caller *caller
     const char *frame = running.state ? python_top_frame(running.state) : NULL;
     if (UNLIKELY(!frame))
         return borrow_stack(thread, caller) ?: capture_afresh(thread, caller, running.state, frame);
-    const struct python_walker *walker = thread->python;
+    struct python_walker *walker = thread->python;
     // One instruction often makes many objects.
     bool is_unchanged = LIKELY(walker) && walker->stack && walker->levels[walker->level_count].frame == frame &&
                         walker->generation == ACQUIRE(code_generation) &&
                         !find_change(walker->levels, walker->level_count, python.layout.frame_previous);
-    uint32_t stack = is_unchanged ? walker->stack : capture_afresh(thread, caller, running.state, frame);
-    if (LIKELY(thread->python) && thread->python->thread_object.frame && running.is_attached)
-        thread_object_pass_name(&thread->python->thread_object, thread);
-    return LIKELY(thread->python) ? lend_stack(thread, stack, &thread->python->path, caller) : stack;
+    if (is_unchanged)
+        return lend_stack(thread, walker->stack, &walker->path, caller);
+    uint32_t stack = capture_afresh(thread, caller, running.state, frame);
+    if (UNLIKELY(!(walker = thread->python)))
+        return stack;
+    if (walker->thread_object.frame && running.is_attached)
+        thread_object_pass_name(&walker->thread_object, thread);
+    return lend_stack(thread, stack, &walker->path, caller);
 }

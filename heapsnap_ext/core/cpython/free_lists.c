@@ -218,14 +218,22 @@ void free_lists_close_others(void *thread_state) {
     }
 }
 
-void free_lists_reopen_all_threads(void) {
-    if (!python.layout.is_free_threaded || !floats_offset)
-        return;
+static void change_all_threads(void (*change)(void *owner)) {
     void *interpreter = python.main_interpreter();
     python.stop_the_world(interpreter);
     for (void *state = python.first_thread_state(interpreter); state; state = python.next_thread_state(state))
-        reopen_uniform_lists(state);
+        change(state);
     python.start_the_world(interpreter);
+}
+
+void free_lists_close_all_threads(void) {
+    if (python.layout.is_free_threaded && (floats_offset = find_floats(python.attached_state())))
+        change_all_threads(close_uniform_lists);
+}
+
+void free_lists_reopen_all_threads(void) {
+    if (python.layout.is_free_threaded && floats_offset)
+        change_all_threads(reopen_uniform_lists);
 }
 
 void free_lists_reopen(void) {

@@ -1,4 +1,6 @@
 // Keeps CPython's free lists empty, so that a recycled object is allocated anew, on the line that reuses it.
+//
+// The reference tracer of 3.13 would let them stay open, but its call for every object costs about what they save.
 #pragma once
 
 #include "cpython/interpreter.h"
@@ -23,7 +25,9 @@ void free_lists_forget(void);
 void free_lists_reopen(void);
 // The same at the next allocation, which also calls `then`. `free_lists_close` cancels it.
 void free_lists_reopen_soon(void (*then)(void));
-// On a free-threaded build, stops the world to reopen every thread's. Not from a hook.
+// On a free-threaded build, these stop the world to reach every thread's lists. Otherwise a thread would close its own
+// only at its next allocation. The caller is attached, and not in a hook. Closing comes before the hooks are installed.
+void free_lists_close_all_threads(void);
 void free_lists_reopen_all_threads(void);
 
 // The interpreter whose lists the functions above keep closed. NULL on a free-threaded build, where threads have them.

@@ -5,9 +5,10 @@
 #include <linux/memfd.h>
 #include <unistd.h>
 
-#include "cpython/interpreter.h"
+#include "cpython/free_lists.h"
 #include "heap/events.h"
 #include "heap/unseen.h"
+#include "holders/scans.h"
 #include "hosts/embedded/planner.h"
 #include "hosts/redirecting/redirections.h"
 #include "hosts/start.h"
@@ -56,6 +57,7 @@ enum tracing_outcome tracing_start(const struct hs_config *config, int file, enu
         return outcome;
     }
     patch_allocators();
+    free_lists_close_all_threads();
     python_install_hooks();
     return outcome;
 }
@@ -153,4 +155,11 @@ bool tracing_reset_peak(void) {
     bool is_reset = events_reset_peak();
     leave_core();
     return is_reset;
+}
+
+void tracing_scan(void) {
+    if (enter_core()) {
+        scan_now();
+        leave_core();
+    }
 }

@@ -49,3 +49,5 @@ struct tracing_wishes {
 bool tracing_take_tally(struct tracing_tally *tally, const struct tracing_wishes *wishes);
 uint32_t tracing_stack_count(void);
 bool tracing_reset_peak(void);
+// Adds a scan for holders to the definitions.
+void tracing_scan(void);
