@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from heapsnap.analysis.blame import Blame, Site
+from heapsnap.analysis.blame import IMPORTS, Blame, Site
 from heapsnap.analysis.labels import pool_of
 from heapsnap.model import Frame, FrameKind, StackTable, StackTableBuilder, Usage
 from heapsnap_ext.analysis.attribution import distinct, translate
@@ -133,4 +133,6 @@ def _rows(layer: Layer, moved: array[int], pairs: dict[tuple[int, int], int], no
 
 
 def frame_of(site: Site) -> Frame:
+    if not site.file and not site.module:
+        return Frame(site.function, kind=FrameKind.IMPORT if site == IMPORTS else FrameKind.MARKER)
     return Frame(*site[:4], kind=FrameKind.PYTHON if site.file.endswith(".py") else FrameKind.NATIVE)
