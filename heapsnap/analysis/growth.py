@@ -18,6 +18,7 @@ from heapsnap.model import EndingKind, Process, Usage
 from heapsnap_ext.analysis.trends import LAST_MOMENT, find_climbs
 
 _SHORTEST_GAP_NS = 5_000_000  # between readings: in a short run, wall time says more of the scheduler than the program
+_CLEAN_UP_SHARE = 0.005  # of the heap: a reading that frees less does not show a clean-up
 _MIN_BYTES = 64  # a number that gains digits is no growth
 
 
@@ -76,6 +77,8 @@ def growth_over(
     """The groups that grew in any series of readings, likeliest leak first. The first change is from nothing."""
     if not changes:
         return []
+    if process.exit_ns:  # no program is idle while it exits
+        clocks_ns = [min(clock_ns, (process.end.elapsed_ns or 0) - process.exit_ns) for clock_ns in clocks_ns]
     moments = _moments(clocks_ns, changes)
     found = []
     for climb in find_climbs([*changes], moments, blame.groups, blame.group_limit, max(min_bytes, _MIN_BYTES)):
@@ -103,14 +106,17 @@ def series(blame: Blame, process: Process, groups: Sequence[int]) -> list[list[i
 
 def _moments(clocks_ns: Sequence[int], changes: Sequence[Usage]) -> list[int]:
     """For each reading, the first of the evenly spaced moments that comes no earlier."""
-    # Freeing everything takes as many readings of byte time as allocating it did, however quick it is.
-    clean_up = len(changes)
-    while clean_up > 1 and changes[clean_up - 1].total_bytes <= 0:
+    totals = [change.total_bytes for change in changes]
+    clean_up = len(totals)
+    while clean_up > 1 and totals[clean_up - 1] <= 0:
         clean_up -= 1
-    gaps_ns = (
-        max(later - earlier, _SHORTEST_GAP_NS if index < clean_up else 1)
-        for index, (earlier, later) in enumerate(pairwise(clocks_ns), 1)
-    )
+    gaps_ns = [later - earlier for earlier, later in pairwise(clocks_ns)]
+    gaps_ns[: clean_up - 1] = [max(gap_ns, _SHORTEST_GAP_NS) for gap_ns in gaps_ns[: clean_up - 1]]
+    # Once the final clean-up is under way, the time that it takes is no pause in the growth before it.
+    min_freed_bytes = _CLEAN_UP_SHARE * sum(totals[:clean_up])
+    freeing = [index for index in range(clean_up, len(totals)) if -totals[index] > min_freed_bytes]
+    if freeing and 2 * sum(gaps_ns[freeing[0] : freeing[-1]]) < sum(gaps_ns):
+        gaps_ns[freeing[0] : freeing[-1]] = [0] * (freeing[-1] - freeing[0])
     times_ns = [0, *accumulate(gaps_ns)]
     moments = [max(-(-time_ns * LAST_MOMENT // max(times_ns[-1], 1)), 1) for time_ns in times_ns]
     if any(changes[clean_up:]):  # the top before the clean-up must not share the last moment with it
@@ -121,7 +127,10 @@ def _moments(clocks_ns: Sequence[int], changes: Sequence[Usage]) -> list[int]:
 def _heap_growth(blame: Blame, process: Process, min_bytes: int) -> list[Growth]:
     snapshots = [snapshot for snapshot in process.snapshots if snapshot.has_tree]
     changes = [snapshot.changes for snapshot in snapshots if snapshot.changes is not None]
-    found = growth_over(blame, process, [snapshot.elapsed_ns or 0 for snapshot in snapshots], changes, min_bytes)
+    clocks_ns = [snapshot.elapsed_ns or 0 for snapshot in snapshots]
+    if process.end.elapsed_ns is None:  # Massif has no clock, so each tree that shows no fall counts alike
+        clocks_ns = [*accumulate(_SHORTEST_GAP_NS * (change.total_bytes >= 0) for change in changes)]
+    found = growth_over(blame, process, clocks_ns, changes, min_bytes)
     if not found or process.end.has_tree:
         return found
     # Massif's last tree is rarely at the end, so only the total shows a clean-up.

@@ -91,6 +91,7 @@ def read_process(
         command=command,
         ending=_own_ending(header),
         start_ns=max(header["start_ns"] - origin_ns, 0),
+        exit_ns=max(moments[-1].clock_ns - header["stop_ns"], 0) if header["stop_ns"] else 0,
         snapshots=tuple(snapshots),
         peak=snapshots[peak],
         end=snapshots[-1],

@@ -52,6 +52,7 @@ _PROCESS_FIELDS = {
     "command": list,
     "host": str,
     "start_ns": int,
+    "exit_ns": int,
     "peak_rss_bytes": int,
     "peak_is_sampled": bool,
     "peak_unseen_bytes": int,

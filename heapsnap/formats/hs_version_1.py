@@ -16,7 +16,7 @@ _INCOMPLETE = (
 def upgrade_document(document: Any) -> None:
     document |= {"label_sets": [[]], "build_ids": [], "footprint": None}
     for process in document["processes"]:
-        process.update(peak_unseen_bytes=0, highest_with_unseen_bytes=0, mapped_history=[])
+        process.update(exit_ns=0, peak_unseen_bytes=0, highest_with_unseen_bytes=0, mapped_history=[])
         rows = process["allocated_rows"]
         process["measures"] = [["allocated", rows]]
         process["caveats"] = [_caveat(sentence) for sentence in process["notes"]]

@@ -66,6 +66,7 @@ class Process:
     peak: Snapshot = field(repr=False)  # one of `snapshots`
     end: Snapshot = field(repr=False)  # the last of `snapshots`, except for several processes combined
     peak_rss_bytes: int = 0
+    exit_ns: int = 0  # the last part of its life, after the recording had ended: an interpreter's teardown
     peak_unseen_bytes: int = 0  # the most resident anonymous memory that no recorded allocator owned
     highest_with_unseen_bytes: int = 0  # of that and the heap together, also between snapshots
     # Amounts by stack, under the keys that `model.measures` declares. One that was not measured is absent.

@@ -66,6 +66,13 @@ def test_a_clean_up_that_takes_half_of_the_snapshots_but_little_time_is_the_end(
     assert growth.trend == Trend.FREED_AT_EXIT and growth.growth_bytes >= 49 * MIB
 
 
+def test_neither_a_slow_clean_up_nor_an_interpreters_teardown_is_a_pause():
+    heaps = [{"leak": MIB * min(step, 70), "table": MIB * min(step, 100 - step, 30)} for step in range(101)]
+    assert growth_of(profile_of(*heaps, at_ms=range(0, 10_100, 100)))["leak"].trend == Trend.GROWING
+    heaps, at_ms = [*timeline("leak"), timeline("leak")[-1]], [*range(0, 1010, 10), 2000]
+    assert growth_of(profile_of(*heaps, at_ms=at_ms, exit_ns=990_000_000))["leak"].trend == Trend.GROWING
+
+
 def test_a_workers_last_task_is_no_growth():
     heaps = [{"task": MIB * (min(step, 10) * 7 if step < 15 else max(step - 30, 0))} for step in range(100)]
     assert not growth_of(profile_of(*heaps, {}))

@@ -169,6 +169,7 @@ def everything():
         mapped=(MappedSite(builder.stack("main app.c:3;map app.c:20"), 4096, 2048, 1024, 512),),
         failures=(FailedAllocation(builder.stack("main app.c:3"), (1 << 64) - 1),),
         caveats=(note("A note."), Caveat(CaveatKind.STOPPED_EARLY, "app", 5 * MS, "the disk was full")),
+        exit_ns=5,
         peak_unseen_bytes=77,
         highest_with_unseen_bytes=99,
         mapped_history=(MappedReading(MS, Usage.from_rows([(1, 4096, 0)])),),

@@ -14,7 +14,9 @@ def report_of(folder, *command):
 
 
 def section(report, heading):
-    return re.search(rf"^{heading}.*\n((?:  .*\n)+)", report, re.MULTILINE)[1].splitlines()
+    """Its rows, without the remarks on holders."""
+    lines = re.search(rf"^{heading}.*\n((?:  .*\n)+)", report, re.MULTILINE)[1].splitlines()
+    return [line for line in lines if not re.search("kept by|--holders", line)]
 
 
 def test_a_cxx_peak_is_blamed_on_the_users_lines_past_the_stl(tmp_path):
@@ -73,6 +75,18 @@ def test_a_python_leak_ranks_above_a_larger_buffer(tmp_path):
     report = report_of(tmp_path, sys.executable, "leak.py")
     assert "leak.py:1 " in section(report, "At the peak")[0]
     assert ["leak.py:4 " in line for line in section(report, "Still growing")] == [True]
+
+
+def test_a_slow_exit_does_not_hide_a_python_leak(tmp_path):
+    (tmp_path / "leak.py").write_text(
+        "import time\n"
+        "class Slow:\n"
+        "    def __del__(self, sleep=time.sleep): sleep(1)\n"
+        "slow, seen = Slow(), []\n"
+        "for _ in range(300):\n"
+        "    seen.append(bytes(50_000)); time.sleep(0.001)\n"
+    )
+    assert "leak.py:6 " in section(report_of(tmp_path, sys.executable, "leak.py"), "Still growing")[0]
 
 
 def test_a_pandas_job_is_blamed_on_its_own_lines_and_imports(tmp_path):

@@ -160,11 +160,14 @@ bool python_wake(void) {
 bool python_finish(void) {
     bool is_first = __atomic_exchange_n(&python_status.state, PYTHON_DORMANT, __ATOMIC_SEQ_CST) == PYTHON_RUNNING;
     if (python.is_program) {
+        int64_t finish_ns = clock_ns();
         footprint_note_end();
         events_apply_all();
         if (is_first)
             scan_at_end_of_python();
         session_stop(HS_STOP_PYTHON_ENDED);
+        if (is_first && session_own_header() && session_stop_reason() == HS_STOP_PYTHON_ENDED)
+            STORE(session_own_header()->stop_ns, finish_ns); // before the scan, which is not the program's time
     } else if (is_first || python.uses_tracemalloc) {
         static const char LABEL[] = "end of Python"; // collect/python_end.py knows it
         events_take_named_snapshot(LABEL, strlen(LABEL));

@@ -11,6 +11,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
     struct hs_header *header = session_own_header();
     if (!header)
         return;
+    int64_t end_ns = ending == HS_NOT_ENDED ? 0 : clock_ns(); // measuring is not part of the program's run
     if (ending != HS_NOT_ENDED) {
         if (ending != HS_DETACHED && enter_core()) { // a process that runs on is measured from outside, with no pause
             footprint_note_end();
@@ -22,7 +23,7 @@ void note_ending(enum hs_ending ending, int exit_status) {
             STORE(header->peak_rss_bytes, rss.peak_bytes);
     }
     STORE(header->memory.has_ended, ending == HS_EXITED || ending == HS_EXECED);
-    STORE(header->end_ns, ending == HS_NOT_ENDED ? 0 : clock_ns());
+    STORE(header->end_ns, end_ns);
     scans_before_ending(ending);
     STORE(header->exit_status, exit_status & 0xff);
     STORE(header->ending, ending);
