@@ -33,7 +33,7 @@ class LedgerCopy:
         """The core's stacks that have a noticeable share of any figure. Only before the methods below."""
 
     def measures(self) -> dict[str, Usage]:
-        """By their keys in `Process.measures`: allocated, temporary, regrown and lifetime."""
+        """By their keys in `Process.measures`: allocated, temporary, regrown and lifetime. Only once."""
 
     def timeline(self, stride: int) -> Timeline:
         """The start, the peak, the end, the named snapshots and every so many others. Only once."""

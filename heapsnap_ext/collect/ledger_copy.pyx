@@ -1,4 +1,4 @@
-# distutils: sources = heapsnap_ext/core/state/ledger.c
+# distutils: sources = heapsnap_ext/core/state/ledger.c heapsnap_ext/core/state/timeline.c
 """Finishes a copy of a process's ledger with the core's own code, and turns it into snapshots and measures."""
 
 cimport cython
@@ -241,6 +241,8 @@ cdef class LedgerCopy:
     def measures(self):
         cdef NodeSums sums = self.sums()
         cdef size_t stack
+        if not self.view.churn:
+            raise RuntimeError("the measures have been taken")
         for stack in range(self.header.stack_count):
             sums.add(stack, self.view.counters[stack].allocated, NOTHING)
         allocated = sums.take()
@@ -250,7 +252,10 @@ cdef class LedgerCopy:
         for stack in range(self.header.stack_count):
             sums.add(stack, self.churn_of(stack).regrown, NOTHING)
         regrown = sums.take()
-        return dict(allocated=allocated, temporary=temporary, regrown=regrown, lifetime=self.lifetimes())
+        lifetime = self.lifetimes()
+        self.churn.clear()  # with millions of stacks, this lowers the supervisor's peak
+        self.view.churn = NULL
+        return dict(allocated=allocated, temporary=temporary, regrown=regrown, lifetime=lifetime)
 
     cdef inline const hs.hs_churn *churn_of(self, size_t stack) noexcept:
         return self.view.churn + self.view.counters[stack].churn - 1 if self.view.counters[stack].churn else &NO_CHURN

@@ -19,7 +19,8 @@ from heapsnap.model.frame import CUT_FRAME
 )
 def test_a_thread_is_still_recorded_after_a_handler_jumps(tmp_path, flags, arguments):
     allocator = compile_program(PROGRAMS / "bump_allocator.c", tmp_path / "bump.so", "-shared", "-fPIC", "-fno-builtin")
-    profile = record(tmp_path, compile_program(PROGRAMS / "jumps.c", tmp_path / "jumps", allocator, *flags), *arguments)
+    program = compile_program(PROGRAMS / "jumps.c", tmp_path / "jumps", allocator, *flags)
+    profile = record(tmp_path, "--holders=no", program, *arguments)
     assert not profile.combined.caveats
     kept = bytes_by_innermost(profile, profile.end.usage)
     assert kept["after_timeout"] == 1500 * 1000
@@ -35,7 +36,7 @@ def near_limit(tmp_path_factory):
     return compile_program(PROGRAMS / "near_limit.c", tmp_path_factory.mktemp("limit") / "near_limit")
 
 
-@pytest.mark.parametrize("call", ["malloc", "calloc", "realloc", "aligned", "mmap"])
+@pytest.mark.parametrize("call", ["malloc", "calloc", "realloc", "aligned", "mmap", "mremap"])
 def test_a_program_that_fits_its_address_space_alone_fits_and_keeps_its_profile(tmp_path, near_limit, call):
     profile = record(tmp_path, require("prlimit"), f"--as={100 << 20}", near_limit, "address", call)
     process = profile.processes[-1]

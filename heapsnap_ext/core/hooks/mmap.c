@@ -178,12 +178,9 @@ EXPORTED int munmap(void *address, size_t size) {
     return result;
 }
 
-EXPORTED void *mremap(void *old, size_t old_size, size_t size, int flags, ...) {
-    enum { DONTUNMAP = 4 }; // Linux 5.7
-    va_list arguments;
-    va_start(arguments, flags);
-    void *wanted = flags & (MREMAP_FIXED | DONTUNMAP) ? va_arg(arguments, void *) : NULL;
-    va_end(arguments);
+enum { DONTUNMAP = 4 }; // Linux 5.7
+
+static void *remap(void *old, size_t old_size, size_t size, int flags, void *wanted, const struct caller *caller) {
     // An old size of 0 asks for a second view of a shared mapping.
     struct span old_span = span_of(old, old_size ? old_size : 1);
     struct thread *thread = enter_before_release(old_span);
@@ -193,7 +190,7 @@ EXPORTED void *mremap(void *old, size_t old_size, size_t size, int flags, ...) {
     mappings_unlock();
     uint32_t stack = site.kind == HS_THREAD_STACK ? HS_STACK_NONE : site.stack; // such a range was out of date
     if (site.kind < HS_THREAD_STACK || session.config.pages_as_heap)
-        stack = capture_stack(thread, CALLER);
+        stack = capture_stack(thread, caller);
     bool is_locked = mappings_lock();
     void *address = next_mremap(old, old_size, size, flags, wanted);
     if (is_locked) {
@@ -204,6 +201,18 @@ EXPORTED void *mremap(void *old, size_t old_size, size_t size, int flags, ...) {
         mappings_unlock();
     }
     leave_core();
+    return address;
+}
+
+EXPORTED void *mremap(void *old, size_t old_size, size_t size, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    void *wanted = flags & (MREMAP_FIXED | DONTUNMAP) ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+    void *address = remap(old, old_size, size, flags, wanted, CALLER);
+    bool lacks_room = address == MAP_FAILED && flags & MREMAP_MAYMOVE && (errno == ENOMEM || errno == EAGAIN);
+    if (lacks_room && size > old_size && gives_up_tables_for(size - old_size))
+        return next_mremap(old, old_size, size, flags, wanted);
     return address;
 }
 

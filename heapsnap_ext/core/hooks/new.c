@@ -62,7 +62,7 @@ __attribute__((noinline)) static void *after_failure(size_t size, uintptr_t seco
 RECORDING void *recorded_new(size_t size, uintptr_t second, uintptr_t third, const struct form *form,
                              size_t alignment) {
     this_thread.inside = true;
-    void *block = call_malloc(size, alignment);
+    void *block = WITH_ROOM(size, call_malloc(size, alignment));
     // The C++ runtime is about to try again through malloc, which records the failure.
     record_malloc(block, block || !allocator.is_glibc ? size : 0, CALLER);
     return LIKELY(block) ? block : after_failure(size, second, third, form);

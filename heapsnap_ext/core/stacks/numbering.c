@@ -104,6 +104,7 @@ static uint32_t log_stack(struct path *path, uint32_t window) {
     *record = (struct hs_stack_record){.path = path->log_number, .shared = path->logged, .window = window};
     definition_write_frames(record + 1, path->frames + path->logged, count);
     path->logged = path->length;
+    path->logged_stacks++;
     return definition_commit_stack();
 }
 

@@ -16,6 +16,7 @@ struct path {
     uint32_t length;
     uint32_t stack, numbered_length; // what it held when it was last numbered
     uint32_t unchanged;              // so many outer frames are as they were then
+    uint32_t logged_stacks;
     uint32_t log_number;             // what the log calls this path; 0 until one of its stacks is logged
     uint32_t logged;                 // so many outer frames are those of its last logged stack
 };

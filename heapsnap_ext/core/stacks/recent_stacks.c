@@ -86,8 +86,11 @@ static const struct shape *keep_shape(struct recent_stacks *recent, struct shape
 READS_ANY_FRAME uint32_t learn_recent_stack(struct recent_stacks *recent, struct native_walker *walker,
                                             const struct caller *caller) {
     native_walk(walker, caller);
-    uint32_t stack = stack_of_path(&walker->path);
-    if (++recent->walk_count < WALKS_BEFORE_REMEMBERING || (!recent->own_stack.end && !start_remembering(recent)))
+    uint32_t logged_stacks = walker->path.logged_stacks, stack = stack_of_path(&walker->path);
+    bool is_new = walker->path.logged_stacks != logged_stacks; // most such are never seen again
+    if (is_new || ++recent->walk_count < WALKS_BEFORE_REMEMBERING)
+        return stack;
+    if (!recent->own_stack.end && !start_remembering(recent))
         return stack;
     if (UNLIKELY(recent->generation != walker->generation)) {
         clear_tables(recent);

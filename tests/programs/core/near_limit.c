@@ -1,5 +1,6 @@
 // Fills 95% of a limit with small blocks, and ends with 1 if one is refused.
-// Usage: near_limit address|locked malloc|calloc|realloc|aligned|mmap
+// Usage: near_limit address|locked malloc|calloc|realloc|aligned|mmap|mremap
+#define _GNU_SOURCE
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,8 +12,10 @@ __attribute__((noipa)) static void *small_block(void) { return sink = malloc(120
 
 static void *large_block(const char *how, size_t size) {
     void *block = NULL;
-    if (!strcmp(how, "mmap")) {
-        block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!strcmp(how, "mmap") || !strcmp(how, "mremap")) {
+        block = mmap(NULL, how[1] == 'm' ? size : 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (block != MAP_FAILED)
+            block = mremap(block, how[1] == 'm' ? size : 4096, size, MREMAP_MAYMOVE);
         return block == MAP_FAILED ? NULL : block;
     }
     if (!strcmp(how, "aligned"))
