@@ -148,6 +148,8 @@ def _narrowed(process: Process, moved: array[int], caveat: Caveat) -> Process:
         end=copies[process.end],
         peak_is_sampled=True,
         peak_unseen_bytes=0,
+        highest_with_unseen_bytes=0,
+        mapped_history=(),
         measures={key: narrow(usage) for key, usage in process.measures.items()},
         mapped=tuple(site for site in process.mapped if moved[site.stack] == site.stack),
         failures=tuple(failure for failure in process.failures if moved[failure.stack] == failure.stack),
