@@ -60,9 +60,9 @@ def _causes(parts: FootprintParts, run: Process) -> list[Cause]:
         unseen_stacks = set(run.measures.get("unseen", Usage()).stacks)
         causes = [cause for cause in causes if not _is_mostly_in(unseen_stacks, cause.lines)]
     gap_bytes = sum(cause.size_bytes for cause in causes)
-    if gap_bytes < max(_GAP_BYTES, _GAP_SHARE * parts.total_bytes):
-        return []
     largest = heapq.nlargest(_MOST_CAUSES, causes, key=lambda cause: cause.size_bytes)
+    if gap_bytes < _GAP_SHARE * parts.total_bytes or largest[0].size_bytes < _GAP_BYTES:
+        return []
     return [cause for cause in largest if cause.size_bytes >= _CAUSE_SHARE * gap_bytes]
 
 

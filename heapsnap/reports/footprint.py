@@ -99,7 +99,7 @@ def _cause_lines(profile: Profile, footprint: Footprint, cause: Cause, blame: Bl
     text = _CAUSES.get(cause.part) or f"is free, but stays in {_KEEPERS.get(footprint.keeper, 'the allocator')}"
     if rows and cause.part == "allocator_free_bytes":
         text += ", pinned there by"
-    remedy = wrap(_remedy(profile, footprint, cause), style.width - 4)
+    remedy = wrap(_remedy(profile, footprint, cause), style.width - 4) if cause.lines else []
     return [
         fit(f"  {format_bytes(cause.size_bytes)} {text}", style.width),
         *table_lines(entries, profile, style),
@@ -110,7 +110,7 @@ def _cause_lines(profile: Profile, footprint: Footprint, cause: Cause, blame: Bl
 def _remedy(profile: Profile, footprint: Footprint, cause: Cause) -> str:
     if cause.part == "copied_bytes" and any(frame.kind == FrameKind.PYTHON for frame in profile.stacks.frames):
         return "Reading an object writes to it; use arrays, and gc.freeze() before forking."
-    if cause.part != "allocator_free_bytes" or not cause.lines:
+    if cause.part != "allocator_free_bytes":
         return ""
     if cause.lines.total_bytes < _TRIMMABLE_BYTES * cause.lines.total_count or footprint.keeper not in _KEEPERS:
         return "Make such blocks before or after the short-lived ones, not among them."

@@ -105,6 +105,9 @@ def parse_regions(bytes smaps):
         line_end[0] = 0
         if not ord("A") <= line[0] <= ord("Z"):
             region = region_of(line, line_end)
+            # The text is not from one instant: a region that has been merged into this one may have been listed.
+            while regions and (<Region>regions[len(regions) - 1]).end > region.start:
+                regions.pop()
             regions.append(region)
         elif region is not None:
             add_field(region, line)

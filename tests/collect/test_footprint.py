@@ -12,6 +12,7 @@ from support import HEAPSNAP, ROOT, compile_program, heapsnap, missing, run
 
 from heapsnap import Profile, load
 from heapsnap.collect.footprint.journal import Journal
+from heapsnap_ext.collect.address_space import parse_regions
 
 MIB = 1 << 20
 SIZE = 64 * MIB  # of each scene
@@ -51,6 +52,7 @@ def lines(profile, measure):
     ("scene", "part", "measure", "line"),
     [
         ("live", "heap_bytes", None, None),
+        ("mixed", "heap_bytes", None, None),
         ("pinned", "allocator_free_bytes", "pinned", "note"),
         ("mapped", "mapped_bytes", "unseen", "mapped"),
         ("own_allocator", "mapped_bytes", "unseen", "own_allocator"),
@@ -91,6 +93,7 @@ def test_free_memory_agrees_with_jemallocs_statistics(scenes):
 def test_nothing_is_said_when_the_footprint_is_the_heap(scenes):
     summary = play(scenes, "live").summary
     assert "peak footprint" in summary and "Footprint" not in summary and "outside" not in summary
+    heapsnap("check", "--max-pinned=2M", "out.hs")
 
 
 def test_untouched_blocks_hide_no_other_memory(scenes):
@@ -165,3 +168,8 @@ def test_parts_are_unknown_where_proc_refuses(scenes):
     run(*without_ptrace, HEAPSNAP, "run", "-q", "-o", "out.hs", scenes, "secretive", "pinned")
     end = load("out.hs").footprint.end
     assert end.heap_bytes is None and end.allocator_free_bytes is None and end.other_bytes >= SIZE
+
+
+def test_a_region_that_grew_while_it_was_listed_counts_once():
+    listing = "1000-3000 rw-p 0 00:00 0\nRss: 8 kB\n1000-5000 rw-p 0 00:00 0\nRss: 12 kB\n"
+    assert [region.resident_bytes for region in parse_regions(listing.encode())] == [12 << 10]

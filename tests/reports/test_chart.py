@@ -4,13 +4,14 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from profiles import empty_profile, many_processes, profile_of
+from profiles import MS, empty_profile, many_processes, profile_of
 from support import heapsnap
 
 from heapsnap.analysis.blame import Blame
 from heapsnap.errors import HeapsnapError
 from heapsnap.formats import hs
 from heapsnap.model import Frame
+from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading
 from heapsnap.reports.bands import heap_bands
 from heapsnap.reports.chart import chart
 
@@ -82,3 +83,15 @@ def test_the_name_picks_the_format(tmp_path, name, start):
 def test_an_unknown_format_is_refused(tmp_path):
     assert ".png, .svg or .pdf" in heapsnap("plot", "-o", "heap.gif", cwd=tmp_path, status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_the_footprint_is_drawn_below_the_peaks_label():
+    parts = FootprintParts(heap_bytes=700, file_bytes=800)
+    timeline = (FootprintReading(0, 0), FootprintReading(MS, 1500), FootprintReading(2 * MS, 900))
+    profile = replace(profile_of(*HEAPS, rss_bytes=5000), footprint=Footprint(timeline, MS, parts, parts))
+    svg = ElementTree.fromstring(chart(profile, time_unit="ms"))
+    texts = {text.text.strip(): text for text in svg.iter("{http://www.w3.org/2000/svg}text")}
+    assert "footprint" in texts and "RSS" not in texts
+    line = next(path for path in svg.iter("{http://www.w3.org/2000/svg}path") if "dasharray" in path.get("style", ""))
+    highest = min(map(float, line.get("d").split()[2::3]))
+    assert float(texts["peak 700 B"].get("y")) < highest

@@ -28,7 +28,9 @@ class Baseline(NamedTuple):
 
     parts: FootprintParts = NOTHING
     counts: Counts = Counts()
-    common_bytes: int = 0  # of files and shared memory, what others would pay for if this process were gone
+    # What others would pay for if this process were gone.
+    common_shared_bytes: int = 0
+    common_file_bytes: int = 0
 
 
 def first_baseline(start_anonymous_bytes: int, *, is_forked: bool, counts_blocks: bool) -> Baseline:
@@ -39,19 +41,12 @@ def first_baseline(start_anonymous_bytes: int, *, is_forked: bool, counts_blocks
 
 def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintParts:
     """Where a process is not alone, its new pages of files and shared memory may be pages that others have too."""
-    parts, then, _ = baseline
+    parts, then = baseline.parts, baseline.counts
     heap, free, mapped, shared, stack, copied, file, other, profiler = (part or 0 for part in parts)
     gained_bytes = now.anonymous_bytes - then.anonymous_bytes
     # The process's own figure may be older than the survey's, so it is believed lower only as far as memory has gone.
     mapped_gained_bytes = max(now.mapped_bytes - then.mapped_bytes, min(gained_bytes, 0))
-    if now.profiler_bytes is not None:
-        tables_gained_bytes = max(now.profiler_bytes - profiler, 0)
-    else:  # the tables grow with the heap, and never shrink
-        heap_gained_bytes = max(gained_bytes - max(mapped_gained_bytes, 0), 0)
-        tables_gained_bytes = int(heap_gained_bytes * _tables_per_byte(baseline)) + _FIXED_TABLES_BYTES * (not profiler)
-        if (unexplained_bytes := heap_gained_bytes - (now.live_bytes - then.live_bytes)) >= 0 or not profiler:
-            tables_gained_bytes = max(min(tables_gained_bytes, unexplained_bytes), 0)
-    tables_gained_bytes = min(tables_gained_bytes, now.anonymous_bytes)
+    tables_gained_bytes = min(_tables_gained_bytes(baseline, now, mapped_gained_bytes), now.anonymous_bytes)
     left_bytes = max(heap + free + mapped + stack + copied + other + gained_bytes - tables_gained_bytes, 0)
     freed_bytes = max(then.live_bytes - now.live_bytes, now.peak_live_bytes - max(now.live_bytes, then.peak_live_bytes))
     wanted = {
@@ -67,6 +62,10 @@ def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintPar
     for name, size_bytes in wanted.items():
         sizes[name] = None if getattr(parts, name) is None else min(max(size_bytes, 0), left_bytes)
         left_bytes -= sizes[name] or 0
+    # The core measures only now and then, so what a program of mappings has gained is most likely in them.
+    if sizes["mapped_bytes"] and 2 * now.mapped_bytes > now.anonymous_bytes:
+        sizes["mapped_bytes"] += left_bytes
+        left_bytes = 0
     if now.shared_bytes < then.shared_bytes:
         shared = shared * now.shared_bytes // then.shared_bytes
     return FootprintParts(
@@ -78,13 +77,18 @@ def estimate(baseline: Baseline, now: Counts, *, is_alone: bool) -> FootprintPar
     )
 
 
-def _tables_per_byte(baseline: Baseline) -> float:
-    """As at the survey. Without one, as much as they can be."""
-    parts, counts, _ = baseline
-    if not parts.profiler_bytes:
-        return _MOST_TABLES_PER_BYTE
-    heap_bytes = max(counts.anonymous_bytes - counts.mapped_bytes, 1)
-    return min(max(parts.profiler_bytes - _FIXED_TABLES_BYTES, 0) / heap_bytes, _MOST_TABLES_PER_BYTE)
+def _tables_gained_bytes(baseline: Baseline, now: Counts, mapped_gained_bytes: int) -> int:
+    """heapsnap's tables grow with the heap, and never shrink."""
+    then, profiler_bytes = baseline.counts, baseline.parts.profiler_bytes or 0
+    if now.profiler_bytes is not None:
+        return max(now.profiler_bytes - profiler_bytes, 0)
+    gained_bytes = max(now.anonymous_bytes - then.anonymous_bytes - max(mapped_gained_bytes, 0), 0)
+    unexplained_bytes = gained_bytes - (now.live_bytes - then.live_bytes)
+    if not profiler_bytes:  # there has been no survey
+        return max(min(unexplained_bytes, int(now.peak_live_bytes * _MOST_TABLES_PER_BYTE) + _FIXED_TABLES_BYTES), 0)
+    per_byte = max(profiler_bytes - _FIXED_TABLES_BYTES, 0) / max(then.anonymous_bytes - then.mapped_bytes, 1)
+    size_bytes = min(int(gained_bytes * min(per_byte, _MOST_TABLES_PER_BYTE)), now.peak_live_bytes)
+    return min(size_bytes, unexplained_bytes) if unexplained_bytes >= 0 else size_bytes
 
 
 def sum_of_parts(all_parts: Iterable[FootprintParts]) -> FootprintParts:

@@ -21,7 +21,11 @@ if TYPE_CHECKING:
     from heapsnap.model.stacks import StackTableBuilder
     from heapsnap_ext.collect.state_file import StateCopy
 
-_ALLOCATOR_FUNCTION = r"(?i)^[^(]*?((m|c|re|_|::|\.)alloc(x|gc|ate)?(_[a-z_]+)?|memalign|operator new(\[])?)(\(|$)"
+# As in GC_malloc, runtime.mallocgc, Heap::AllocateRaw and PageAllocator::Reserve.
+_ALLOCATOR_FUNCTION = (
+    r"^[^(]*?(((m|c|re|_|::)alloc(x|gc|ate)?(_[a-z_]+)?|memalign|operator new(\[])?)(\(|$)|::Allocate|Allocator::)"
+)
+_MOST_FRAMES_BETWEEN = 8  # two such functions of one allocator
 UNNAMED_FRAME = Frame("<raw system calls>", kind=FrameKind.MARKER)
 UNSEEN_KINDS = (mapped_state.MAPPED, mapped_state.MAPPED_SHARED)
 SHARED_KINDS = (mapped_state.MAPPED_SHARED, mapped_state.SHARED_OBJECT)
@@ -128,9 +132,12 @@ def _site_nodes(sites: Sequence[Site], nodes: array[int], stacks: StackTable) ->
 
 def _past_allocator(node: int, stacks: StackTable) -> int:
     """The caller of an allocator whose blocks are not seen, where its functions have names."""
-    found, module = node, stacks.frames[stacks.frame_ids[node]].module if node else ""
-    while module and node and (frame := stacks.frames[stacks.frame_ids[node]]).module == module:
-        node = stacks.parents[node]
+    found, module, between = node, stacks.frames[stacks.frame_ids[node]].module if node else "", 0
+    while module and node and between <= _MOST_FRAMES_BETWEEN:
+        frame, node = stacks.frames[stacks.frame_ids[node]], stacks.parents[node]
+        if frame.module != module:
+            break
+        between += 1
         if node and re.search(_ALLOCATOR_FUNCTION, frame.function):
-            found = node
+            found, between = node, 0
     return found

@@ -14,6 +14,7 @@ from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading
 from heapsnap_ext.collect.mapped_state import ARENA, THREAD_STACK, Site
 
 _TIMELINE_READINGS, _HISTORY_READINGS = 200, 64
+_SURVEY_ADVANTAGE = 0.03
 Rows = list[tuple[int, int, int]]  # a stack in the core's numbering, bytes and a count
 SiteBytes = list[int]  # by the site's index
 
@@ -72,10 +73,15 @@ class Journal:
             self.end_ns, self.end = elapsed_ns, parts
             self.timeline.add(elapsed_ns, parts.total_bytes)
 
-    def consider_peak(self, elapsed_ns: int, parts: FootprintParts, *, is_surveyed: bool = False) -> None:
-        """A survey is preferred to an estimate that is only a little higher."""
-        advantage = 0.03 * (is_surveyed - self.peak_is_surveyed)
-        if parts.total_bytes * (1 + advantage) > self.peak.total_bytes:
+    def consider_peak(
+        self, elapsed_ns: int, parts: FootprintParts, *, is_surveyed: bool = False, knows_profiler: bool = False
+    ) -> None:
+        """An estimate must be clearly higher than a survey. One that took heapsnap's tables for heap is not higher."""
+        advantage = _SURVEY_ADVANTAGE * (is_surveyed - self.peak_is_surveyed)
+        is_higher = parts.total_bytes * (1 + advantage) > self.peak.total_bytes
+        if (is_surveyed or knows_profiler) and not self.peak_is_surveyed:
+            is_higher |= sum(filter(None, parts)) * (1 + _SURVEY_ADVANTAGE) > sum(filter(None, self.peak))
+        if is_higher:
             self.peak_ns, self.peak, self.peak_is_surveyed = elapsed_ns, parts, is_surveyed
 
     def footprint(self) -> Footprint | None:
@@ -127,6 +133,6 @@ def _readings(entry: dict[str, Any]) -> Readings[Any]:
 
 def _process_journal(entry: dict[str, Any]) -> ProcessJournal:
     baseline = entry["baseline"]
-    baseline = baseline and Baseline(FootprintParts._make(baseline[0]), Counts._make(baseline[1]), baseline[2])
+    baseline = baseline and Baseline(FootprintParts._make(baseline[0]), Counts._make(baseline[1]), *baseline[2:])
     entry.update(baseline=baseline, history=_readings(entry["history"]))
     return ProcessJournal(**entry)

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from heapsnap.collect.footprint.estimate import NOTHING, Baseline, estimate, first_baseline
 from heapsnap.collect.footprint.figures import SHARED_KINDS
-from heapsnap.collect.footprint.members import counts_of
+from heapsnap.collect.footprint.members import counts_all_blocks, counts_of
 from heapsnap.model.footprint import FootprintParts
 from heapsnap_ext.collect import mapped_state, state_file
 
 if TYPE_CHECKING:
     from heapsnap.collect.state_folder import Run
+
+_LITTLE_BYTES, _LITTLE_SHARE = 10 << 20, 0.05
 
 
 class Life(NamedTuple):
@@ -24,6 +26,14 @@ class Life(NamedTuple):
     end_ns: int
     end: FootprintParts
 
+    @property
+    def is_explained(self) -> bool:
+        """Whether too little was left beside its heap to have lines."""
+        if self.end.allocator_free_bytes is None:
+            return False
+        rest_bytes = self.end.allocator_free_bytes + (self.end.other_bytes or 0)
+        return rest_bytes <= max(_LITTLE_BYTES, _LITTLE_SHARE * self.end.total_bytes)
+
 
 def life_of(
     state: state_file.StateCopy, baseline: Baseline | None, run: Run, end_ns: int, *, is_alone: bool
@@ -32,10 +42,10 @@ def life_of(
     memory, sites = mapped_state.memory_of(state), mapped_state.sites_of(state)
     if not any(memory.end):
         return None
-    is_forked = bool(state_file.header_of(state)["flags"] & state_file.FORKED)
-    baseline = baseline or first_baseline(
-        memory.start_anonymous_bytes, is_forked=is_forked, counts_blocks=run.settings.heap
-    )
+    if not baseline:
+        header, start_bytes = state_file.header_of(state), memory.start_anonymous_bytes
+        is_forked = bool(header["flags"] & state_file.FORKED)
+        baseline = first_baseline(start_bytes, is_forked=is_forked, counts_blocks=counts_all_blocks(header, run))
     end = counts_of(memory.end, memory, sites, state_bytes=memory.end.shared_bytes)  # its size is not known
     end = end._replace(profiler_bytes=memory.end_profiler_bytes)
     gone_bytes = max(memory.end.peak_bytes - sum(memory.end[:3]), 0)

@@ -28,13 +28,20 @@ class Member:
     sites: list[Site] = field(default_factory=list)
     state_bytes: int = 0
     has_ended: bool = False  # it has noted its end, and what it does from then on does not count
-    counts_blocks: bool = False
+    is_recording: bool = False
+    counts_blocks: bool = False  # all of them, so the rest of the allocators' memory is free
     counts: Counts = field(default_factory=Counts)
     faults: int = 0
 
     @property
     def shared_object_bytes(self) -> int:
         return self.memory.shared_object_bytes if self.memory else 0
+
+
+def counts_all_blocks(header: state_file.Header, run: Run) -> bool:
+    """tracemalloc keeps its own tables in blocks that are not counted."""
+    has_gaps = header["lost_blocks"] or header["flags"] & state_file.TRACEMALLOC or run.settings.ignore_fns
+    return run.settings.heap and not has_gaps
 
 
 def counts_of(resident: Resident, memory: Memory | None, sites: list[Site], state_bytes: int) -> Counts:
@@ -83,7 +90,8 @@ class Members:
                 sites=mapped_state.read_sites(file) if header["range_count"] else [],
                 state_bytes=os.fstat(file).st_blocks * 512,
                 has_ended=memory.has_ended,
-                counts_blocks=self._run.settings.heap and not header["stop_reason"],
+                counts_blocks=counts_all_blocks(header, self._run) and not header["stop_reason"],
+                is_recording=not header["stop_reason"],
             )
         return None
 

@@ -13,7 +13,7 @@ from heapsnap_ext.collect import mapped_state
 
 _MIB = 1 << 20
 # How much of the heap is read for its lines. Beyond that it is sampled.
-_MOST_SCANNED_BYTES, _MOST_COPY_WINDOWS = 64 * _MIB, 24
+_LEAST_SCANNED_BYTES, _MOST_SCANNED_BYTES, _MOST_COPY_WINDOWS = 4 * _MIB, 64 * _MIB, 24
 
 
 @dataclass(eq=False)
@@ -22,7 +22,8 @@ class Share:
 
     survey: Survey
     parts: FootprintParts = field(default_factory=FootprintParts)
-    common_bytes: int = 0  # see Baseline
+    common_shared_bytes: int = 0  # see Baseline
+    common_file_bytes: int = 0
     unnamed_bytes: int = 0  # unseen, and in no site
     shared_by_site: Counter[int] = field(default_factory=Counter)  # the objects that it was the first to map
     childrens_copied_bytes: int = 0
@@ -41,7 +42,8 @@ class Share:
                 keeper = Keeper.MALLOC if piece.start < break_end else Keeper.THREAD_ARENAS
                 own = spans[keeper if memory.is_glibc and piece.site is None else Keeper.OTHER]
                 own.append((own.pop()[0] if own and own[-1][1] == piece.start else piece.start, piece.end))
-        stride = survey.amounts[Use.ALLOCATOR].resident_bytes // _MOST_SCANNED_BYTES + 1
+        scanned_bytes = min(max((self.parts.allocator_free_bytes or 0) // 2, _LEAST_SCANNED_BYTES), _MOST_SCANNED_BYTES)
+        stride = survey.amounts[Use.ALLOCATOR].resident_bytes // scanned_bytes + 1
         scan = survey.blocks.pinned
         return {keeper: scan(own, stride, trims_tops=keeper != Keeper.OTHER) for keeper, own in spans.items()}
 
@@ -137,13 +139,13 @@ def _split_shared(shares: list[Share]) -> None:
         for share, (region, _) in group:
             own_bytes = size_bytes * region.share_bytes // sum_bytes if sum_bytes else size_bytes // len(group)
             sizes[share] += own_bytes
-            share.common_bytes += max(own_bytes - region.exclusive_bytes, 0)
+            share.common_shared_bytes += max(own_bytes - region.exclusive_bytes, 0)
         first, (_, site) = group[0]
         if site is not None:
             first.shared_by_site[site] += size_bytes
     for share in shares:
         files = share.survey.amounts[Use.FILE]
-        share.common_bytes += files.share_bytes - files.exclusive_bytes
+        share.common_file_bytes = files.share_bytes - files.exclusive_bytes
         share.parts = share.parts._replace(shared_bytes=sizes[share])
     if shares:
         _add_untouched_objects(shares)

@@ -22,6 +22,7 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _PROFILERS_FILE = re.compile(rb"(/heapsnap-[^/]*/[^/]+/[^/]+|/libheapsnap\.so|^/memfd:heapsnap)( \(deleted\))?$")
 _SHARED_MEMORY = (b"/dev/shm/", b"/dev/zero", b"/SYSV", b"/memfd:", b"/anon_hugepage", b"[anon_shmem")
 _SMALL_BYTES = 128 << 10  # such a region is not worth taking apart
+_HEAP_BYTES, _HUGE_PAGE_BYTES, _MOST_HEAPS = 64 << 20, 2 << 20, 1024  # a heap is aligned to either
 _MOST_GUARD_BYTES = 64 << 10
 _MOST_SEARCHED_PAGES = 32  # for the next of malloc's mappings, after one that is something else
 
@@ -168,7 +169,7 @@ class Survey:
             for stack in _overlapping(self._stacks, region.start, region.end)
             if region.is_for_stacks or stack.end == region.end or abs(stack.start - region.start) <= _SMALL_BYTES
         ]
-        for piece in _divide(region.start, region.end, [*self._layers, stacks]):
+        for piece in _divide(region.start, region.end, [*self._layers, self._heaps_in(region), stacks]):
             if piece.use is not Use.UNNAMED:
                 yield piece
             elif region.path == b"[heap]":
@@ -182,6 +183,17 @@ class Survey:
                 yield piece._replace(use=Use.STACK)
             else:
                 yield from self._find_mallocs(piece.start, piece.end)
+
+    def _heaps_in(self, region: Region) -> list[Piece]:
+        """Those of glibc's arenas, which large blocks divide into pieces that have no header of their own."""
+        heaps, address = [], region.start
+        while address < region.end and region.path != b"[heap]" and len(heaps) < _MOST_HEAPS:
+            size_bytes = self.space.glibc_bytes_at(address, region.end)
+            heaps.append(Piece(address, address + size_bytes, Use.ALLOCATOR))
+            is_next_adjacent = size_bytes and not (address + size_bytes) % _HUGE_PAGE_BYTES
+            address = address + size_bytes if is_next_adjacent else (address // _HEAP_BYTES + 1) * _HEAP_BYTES
+            address = max(address, heaps[-1].end)
+        return [heap for heap in heaps if heap.start < heap.end]
 
     def _may_lack_stacks(self) -> bool:
         return not self._stacks or bool(self.parent)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from itertools import zip_longest
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from heapsnap.collect import proc
@@ -38,7 +37,7 @@ class Surveyor:
             if member.memory and not member.counts_blocks:
                 pool_bytes = sum(filter(None, (parts.heap_bytes, parts.allocator_free_bytes, parts.other_bytes)))
                 parts = parts._replace(heap_bytes=None, allocator_free_bytes=None, other_bytes=pool_bytes)
-            baselines[member] = Baseline(parts, member.counts, share.common_bytes)
+            baselines[member] = Baseline(parts, member.counts, share.common_shared_bytes, share.common_file_bytes)
             if recording := share.survey.recording:
                 journal = self._journal.of(member.name)
                 journal.baseline = baselines[member]
@@ -78,7 +77,9 @@ class Surveyor:
                 raise PermissionError
             if recording and file is not None:
                 # Blocks that came or went meanwhile must not pass for free memory.
-                member.memory = max(recording.memory, mapped_state.read_memory(file), key=attrgetter("live_bytes"))
+                before, after = recording.memory, mapped_state.read_memory(file)
+                highest_bytes = after.peak_live_bytes * (after.peak_live_bytes > before.peak_live_bytes)
+                member.memory = after._replace(live_bytes=max(before.live_bytes, after.live_bytes, highest_bytes))
                 survey.recording = recording._replace(memory=member.memory)
         if not recount(member):
             raise ProcessLookupError
@@ -106,7 +107,7 @@ class Surveyor:
         _keep_higher(journal, "shared", [(sites[site].stack, size, 1) for site, size in share.shared_by_site.items()])
 
         unseen = [size * (site.kind in UNSEEN_KINDS) for site, size in pairs]
-        unnamed_bytes = share.unnamed_bytes if member.counts_blocks else 0
+        unnamed_bytes = share.unnamed_bytes if member.is_recording else 0
         if (unseen_bytes := sum(unseen) + unnamed_bytes) >= mapped_state.LEAST_UNSEEN_BYTES:
             with_unseen_bytes = recording.memory.heap_bytes + unseen_bytes
             journal.peak_with_unseen_bytes = max(journal.peak_with_unseen_bytes, with_unseen_bytes)

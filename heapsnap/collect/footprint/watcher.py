@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from array import array
+from dataclasses import replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from heapsnap.collect.footprint.journal import Journal, ProcessJournal
 from heapsnap.collect.footprint.lives import Life, life_of, peaks_of
 from heapsnap.collect.footprint.members import Member, Members, recount
 from heapsnap.collect.footprint.schedule import Schedule
+from heapsnap.model import Usage
 from heapsnap_ext.collect import mapped_state
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class Watcher:
         self._schedule = Schedule()
         self._followed: dict[str, _Followed] = {}  # by the member's name
         self._lives: dict[str, Life] = {}
-        self._left_behind_bytes = 0  # the share that processes had of common pages, if they have ended since the survey
+        self._left_shared_bytes = self._left_file_bytes = 0  # common pages of those that have ended since the survey
         self._saved_ns, self._program_seen_ns = 0, -_LINGERING_NS
 
     def watch(self, is_over: threading.Event) -> None:
@@ -76,8 +78,8 @@ class Watcher:
             is_root = name.startswith(f"{self._run.root_pid}-")
             if self._schedule.can_afford_ending(self._elapsed_ns(), len(self._folder.state_names()), is_root=is_root):
                 members = self._read_counts()
-                self._journal.of(name).was_surveyed_at_end = any(member.name == name for member in members)
-                self._survey(members, scanned=[member for member in members if member.name == name])
+                is_whole = self._survey(members, scanned=[member for member in members if member.name == name])
+                self._journal.of(name).was_surveyed_at_end = is_whole
 
     def survey_for_reader(self) -> None:
         """For a profile of a run that is still going."""
@@ -91,14 +93,17 @@ class Watcher:
     ) -> Process:
         """Adds what was measured from outside, and takes in what the process noted as it ended."""
         with self._lock:
-            self._take_in_ending(name, process, state)
+            life = self._take_in_ending(name, process, state)
+            if life and life.is_explained and not self._run.settings.sample_bytes:
+                nothing = dict.fromkeys(("pinned", "copied", "thread_stacks"), Usage())
+                process = replace(process, measures={**nothing, **process.measures})
             journal = self._journal.processes.get(name)
             return with_journal(process, journal, state, nodes, builder) if journal else process
 
     def footprint(self) -> Footprint | None:
         with self._lock:
             for elapsed_ns, parts in peaks_of([*self._lives.values()], self._schedule.longest_rest_ns):
-                self._journal.consider_peak(elapsed_ns, parts)
+                self._journal.consider_peak(elapsed_ns, parts, knows_profiler=True)
             return self._journal.footprint()
 
     def _elapsed_ns(self) -> int:
@@ -119,7 +124,9 @@ class Watcher:
                 followed.parts = estimate(followed.baseline, member.counts, is_alone=len(members) == 1)
                 self._follow_sites(member, followed.member, elapsed_ns)
             followed.member, self._followed[member.name] = member, followed
-        self._left_behind_bytes += sum(followed.baseline.common_bytes for followed in gone.values())
+        for followed in gone.values():
+            self._left_shared_bytes += followed.baseline.common_shared_bytes
+            self._left_file_bytes += followed.baseline.common_file_bytes
         members = [member for member in members if not member.has_ended]
         if any(member.pid == self._run.root_pid for member in members):
             self._program_seen_ns = elapsed_ns
@@ -139,14 +146,19 @@ class Watcher:
         return first_baseline(start_bytes, is_forked=member.is_forked, counts_blocks=member.counts_blocks)
 
     def _total(self) -> FootprintParts:
-        running = self._followed.values()
-        total = sum_of_parts([*(each.parts for each in running), NOTHING._replace(other_bytes=self._left_behind_bytes)])
-        most_shared_bytes = max((each.member.counts.shared_bytes for each in running), default=0)
-        return total._replace(shared_bytes=max(total.shared_bytes or 0, most_shared_bytes))
+        total = sum_of_parts(each.parts for each in self._followed.values())
+        counts = [each.member.counts for each in self._followed.values()]
+        shared, files = [each.shared_bytes for each in counts], [each.file_bytes for each in counts]
+        shared_bytes, file_bytes = total.shared_bytes or 0, total.file_bytes or 0
+        # What ended processes left behind counts only as far as the others have that much.
+        return total._replace(
+            shared_bytes=max(shared_bytes, min(shared_bytes + self._left_shared_bytes, sum(shared)), *shared),
+            file_bytes=max(file_bytes, min(file_bytes + self._left_file_bytes, sum(files))),
+        )
 
     def _uncounted_bytes(self) -> int:
         """At most what may have changed since the last survey without showing in the estimate."""
-        size_bytes = self._left_behind_bytes
+        size_bytes = self._left_shared_bytes + self._left_file_bytes
         for followed in self._followed.values():
             member, old = followed.member, followed.surveyed
             size_bytes += abs(member.shared_object_bytes - (old.shared_object_bytes if old else 0))
@@ -168,7 +180,8 @@ class Watcher:
         ]
         journal.set_site_bytes(elapsed_ns, member.sites, sizes)
 
-    def _survey(self, members: list[Member], *, scanned: list[Member]) -> None:
+    def _survey(self, members: list[Member], *, scanned: list[Member]) -> bool:
+        """False if a process has gone meanwhile, which leaves no fair picture of this instant."""
         from heapsnap.collect.footprint.surveyor import Surveyor
 
         is_sampled, elapsed_ns = bool(self._run.settings.sample_bytes), self._elapsed_ns()
@@ -178,26 +191,27 @@ class Watcher:
             for member, baseline in baselines.items():
                 followed = self._followed[member.name]
                 followed.baseline, followed.parts, followed.surveyed = baseline, baseline.parts, member
+            is_whole = bool(baselines) and all(baseline.parts != NOTHING for baseline in baselines.values())
             if baselines:
                 for followed in self._followed.values():
                     if followed.member.has_ended:  # what it still has of common pages, the others may have too
                         followed.baseline, followed.parts = Baseline(), NOTHING
-                self._left_behind_bytes = 0
-                # One that has just gone leaves no fair picture of this instant.
-                is_whole = all(baseline.parts != NOTHING for baseline in baselines.values())
+                self._left_shared_bytes = self._left_file_bytes = 0
                 note = self._journal.add if is_whole else self._journal.consider_peak
                 note(elapsed_ns, self._total(), is_surveyed=True)
             self._save()
+        return is_whole
 
-    def _take_in_ending(self, name: str, process: Process, state: StateCopy) -> None:
+    def _take_in_ending(self, name: str, process: Process, state: StateCopy) -> Life | None:
         journal = self._journal.processes.get(name) or ProcessJournal()
         others = [followed for other, followed in self._followed.items() if other != name]
         end_ns = process.end.elapsed_ns or 0
         if not (life := life_of(state, journal.baseline, self._run, end_ns, is_alone=not others)):
-            return
+            return None
         if life.peak.total_bytes >= _LEAST_LIFE_BYTES or len(self._lives) < _MOST_SMALL_LIVES:
             self._lives[name] = life
         is_last = process.pid == self._run.root_pid and end_ns >= self._journal.end_ns
         if is_last and not journal.was_surveyed_at_end:
             running = [each.parts for each in others if not each.member.has_ended and recount(each.member)]
             self._journal.add(end_ns, sum_of_parts([life.end, *running]))
+        return life

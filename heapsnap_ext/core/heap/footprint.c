@@ -9,7 +9,7 @@
 #include "state/questions.h"
 #include "state/store.h"
 
-enum { LEAST_UNEXPLAINED_BYTES = 4 << 20, UNEXPLAINED_SHARE = 25, LEAST_SHARED_BYTES = 16 << 20 };
+enum { LEAST_UNEXPLAINED_BYTES = 8 << 20, UNEXPLAINED_SHARE = 25, LEAST_SHARED_BYTES = 16 << 20 };
 
 extern void *__curbrk;
 

@@ -10,10 +10,10 @@
 
 // Measuring earns its time at this rate, and saves up only so much. A release may be the last chance, so it may borrow.
 enum { TIME_PER_MEASURING = 200, MOST_SAVED_NS = 2000000, MOST_BORROWED_NS = 4000000 };
-enum { LEAST_CHANGE_SHARE = 64 };
+enum { LEAST_CHANGE_SHARE = 64, HEIGHT_SHARE = 16, HEIGHT_INTERVAL_NS = 200000 };
 
 // All under the mappings' lock.
-static PER_SESSION int64_t paid_until_ns, measured_rss_bytes;
+static PER_SESSION int64_t paid_until_ns, measured_rss_bytes, height_read_ns, measured_height_bytes;
 static PER_SESSION bool has_sites_to_measure;
 static unsigned char residency[WINDOW_PAGES];
 
@@ -114,12 +114,26 @@ void unseen_measure_after_mapping(void) {
     measure_if_affordable(0);
 }
 
+// It costs little enough to measure whenever this holds, as the steps keep getting longer.
+static bool has_reached_new_height(void) {
+    int64_t now_ns = clock_ns();
+    if (now_ns < height_read_ns + HEIGHT_INTERVAL_NS)
+        return false;
+    height_read_ns = now_ns;
+    int64_t size_bytes = current_rss_bytes();
+    if (size_bytes < measured_height_bytes + measured_height_bytes / HEIGHT_SHARE + HS_LEAST_UNSEEN_BYTES)
+        return false;
+    measured_height_bytes = size_bytes;
+    return true;
+}
+
 void unseen_measure_before_release(const struct hs_site *site) {
     if (!has_sites_to_measure || !is_measured(site))
         return;
     // A program that keeps mapping and unmapping small pieces must not use up what a large one will need.
     bool is_large = site->reserved_bytes - site->peak_resident_bytes >= HS_LEAST_UNSEEN_BYTES;
-    measure_if_affordable(is_large ? MOST_BORROWED_NS : 0);
+    if (!measure_if_affordable(is_large ? MOST_BORROWED_NS : 0) && is_large && has_reached_new_height())
+        measure_sites();
 }
 
 static void lower(int64_t *total_bytes, int64_t size_bytes) {

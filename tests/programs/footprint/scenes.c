@@ -125,6 +125,21 @@ SCENE copied(void) {
     sink = (void *)read(done[0], done, 1);
 }
 
+// Once a large block has been freed, glibc takes others of that size from its arenas.
+static void *mix_sizes(void *unused) {
+    free(sink = malloc(MIB));
+    for (int i = 0; i < ROWS / 2; i++)
+        fill(malloc(1000), 1000), i % 200 ? NULL : fill(malloc(200000), 200000);
+    return unused;
+}
+
+SCENE mixed(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, mix_sizes, NULL);
+    pthread_join(thread, NULL);
+    sink = malloc(SIZE / 4); // untouched, so that the end is surveyed
+}
+
 static void *do_nothing(void *unused) { return unused; }
 
 SCENE never_joined(void) {
@@ -158,7 +173,7 @@ int main(int count, char **words) {
                   NAMED(unmapped),  NAMED(advised),      NAMED(raw),          NAMED(moved_break),   NAMED(raw_break),
                   NAMED(in_static), NAMED(only_read),    NAMED(memfd),        NAMED(own_allocator), NAMED(system_v),
                   NAMED(threads),   NAMED(handed_over),  NAMED(copied),       NAMED(never_joined),  NAMED(kept_batches),
-                  NAMED(await),     NAMED(secretive),    NAMED(killed)};
+                  NAMED(await),     NAMED(secretive),    NAMED(killed),       NAMED(mixed)};
     FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
     char line[256];
     size_t pss_kib = 0;
