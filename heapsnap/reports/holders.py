@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from heapsnap.analysis.amounts import members_of
 from heapsnap.analysis.blame import IMPORTS, INTERPRETER, Blame
 from heapsnap.analysis.growth import Growth, Trend
 from heapsnap.analysis.holders import held_by, holders_of
@@ -62,4 +63,6 @@ def lost_section(profile: Profile, process: Process, blame: Blame, style: Style)
         if row.site not in (IMPORTS, INTERPRETER) and row.size_bytes >= runs_python * _MIN_LOST_IN_PYTHON_BYTES
     ]
     entries = [((format_bytes(row.size_bytes), plural(row.blocks, "block")), row.site) for row in rows[:_LOST_ROWS]]
-    return titled("Lost: nothing points to these", table_lines(entries, profile, style), style) if entries else None
+    count = sum(bool(member.measures.get("lost")) for member in members_of(profile, process))
+    heading = "Lost: nothing points to these" + f", summed over {count:,} processes" * (count > 1)
+    return titled(heading, table_lines(entries, profile, style), style) if entries else None

@@ -16,7 +16,7 @@ from heapsnap.text import ELLIPSIS, fit, format_bytes, format_share, printable, 
 
 Entry = tuple[Sequence[str], Site]  # figures, and where they come from
 
-_SHORT_PATH = 28
+_SHORT_PATH, _SHORT_NAME = 28, 16
 _SOURCE_COLUMNS = 32
 _MAX_FRAMES = 24
 
@@ -152,7 +152,8 @@ def _label(site: Site, paths: dict[str, str], width: int, source_width: int, ful
         place = fit(place, max(width // 2, width - 30) if function else width, keep_end=True)
         room = width - (width_of(place) + 4 if place else 0)
         # The source says more than the function's name, so it gets the larger part.
-        room = min(room, max(room - source_width - 2, room // 3)) if source_width else room
+        if source_width:
+            room = min(room, max(room - source_width - 2, room // 3, min(room // 2, _SHORT_NAME)))
         name = short_function(function, room) if room >= min(len(function), 8) or not place else ""
     if not (name and place):
         return name or place

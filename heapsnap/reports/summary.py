@@ -93,12 +93,10 @@ class _Parts:
         clauses += resident_clauses(profile, process)
         if blocks := process.allocated.total_count:
             clauses.append(about + plural(blocks, "allocation"))
-        lines = [clauses[0]]
-        for clause in clauses[1:]:
-            if len(lines[-1]) + 2 + len(clause) <= self.style.width:
-                lines[-1] += f"; {clause}"
-            else:
-                lines.append(clause[0].upper() + clause[1:])
+        lines = ["; ".join(clauses)]
+        if len(lines[0]) > self.style.width and len(clauses) > 1:
+            rest = "; ".join(clauses[1:])
+            lines = [clauses[0], rest[0].upper() + rest[1:]]
         return [part for line in lines for part in wrap(line, self.style.width)]
 
     def failure(self) -> Section | None:

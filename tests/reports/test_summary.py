@@ -222,5 +222,12 @@ def test_growth_in_several_processes_says_that_it_is_a_sum():
     assert "Still growing at the end, summed over 3 processes\n  +30.0 MiB" in summary(builder.profile())
 
 
+def test_lost_blocks_of_several_processes_say_that_they_are_a_sum():
+    builder = ProfileBuilder()
+    for _ in range(3):
+        builder.process({}, {"drop a.c:1": MIB}).measures["lost"] = builder.usage({"drop a.c:1": MIB})
+    assert "points to these, summed over 3 processes\n  3.0 MiB" in summary(builder.profile())
+
+
 def test_of_many_processes_only_the_largest_are_listed():
     assert re.findall(r"cc (\d+)\.c", summary(many_processes(50))) == ["50", "49", "48", "47"]
