@@ -8,7 +8,7 @@ import sys
 import tomllib
 
 import pytest
-from support import ROOT, compile_text, require, run
+from support import PYTHON_VERSIONS, ROOT, compile_text, require, require_python, run
 
 PROGRAM = "#include <stdlib.h>\nvoid *volatile kept;\nint main(void) { kept = malloc(123456); return 0; }\n"
 CXX_PROGRAM = (
@@ -46,11 +46,27 @@ def oldest_dependencies():
     return [requirement.replace(">=", "==") for requirement in declared]
 
 
+def install(python, checkout, source, *others):
+    """The folder of a new environment's scripts."""
+    scripts = checkout.parent / "venv/bin"
+    run(python, "-m", "venv", scripts.parent)
+    run(scripts / "pip", "install", source, *others, timeout=SLOW_S)
+    return scripts
+
+
+@pytest.mark.parametrize("version", [PYTHON_VERSIONS[-1], "3.14t"])
+def test_the_api_passes_its_tests_on_the_newest_pythons(version, checkout):
+    scripts = install(require_python(version), checkout, checkout, "pytest", "pytest-timeout", "pytest-xdist")
+    (checkout / "heapsnap/__init__.py").unlink()  # so that the installed packages are imported instead
+    (checkout / "heapsnap_ext/__init__.py").unlink()
+    tests = "tests/api", "tests/integrations/test_pytest_plugin.py"
+    result = run(scripts / "pytest", "-q", *tests, cwd=checkout, env={"CI": ""}, status=None, timeout=SLOW_S)
+    assert result.returncode == 0, result.stdout
+
+
 @pytest.mark.parametrize(("source", "pins"), [(wheel_from_sdist, []), (git_url, oldest_dependencies())])
 def test_an_installed_heapsnap_records_and_reports(source, pins, checkout, tmp_path):
-    scripts = tmp_path / "venv/bin"
-    run(sys.executable, "-m", "venv", scripts.parent)
-    run(scripts / "pip", "install", source(checkout), *pins, timeout=SLOW_S)
+    scripts = install(sys.executable, checkout, source(checkout), *pins)
     shutil.rmtree(checkout)
 
     def installed(*arguments):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from heapsnap.api.cells import CellNames
 from heapsnap.api.deferred import DeferredSnapshot, Namer, TableCopier
@@ -62,7 +63,8 @@ class NamedStacks:
     def _read(self, state: StateCopy) -> Process:
         stacks, header = self._copier.copy(), state_file.header_of(state)
         # Reading changes the arrays, and may have to be done again.
-        state = state._replace(**{name: part[:] for name, part in state._asdict().items() if type(part) is bytearray})
+        arrays: dict[str, Any] = {name: part[:] for name, part in state._asdict().items() if type(part) is bytearray}
+        state = state._replace(**arrays)
         return read_process(
             state, self._known, stacks, self._settings, origin_ns=header["start_ns"], last_seen_ns=header["stop_ns"]
         )

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import atexit
 import time
-import weakref
 from collections.abc import Callable
+from functools import cache
 from io import FileIO
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -41,7 +41,7 @@ class _Log:
         self._settings, self._file = settings, file
         self._data = bytearray()
         self._named: core_reader.NamedStacks | None = None
-        _live_logs.add(self)
+        _import_before_shutdown()
 
     def fetch(self) -> None:
         """It must come once more before the file is closed."""
@@ -62,14 +62,10 @@ class _Log:
         return self.use(lambda named: named.name(usage))
 
 
-_live_logs: weakref.WeakSet[_Log] = weakref.WeakSet()
-
-
-@atexit.register
-def _import_while_possible() -> None:
+@cache
+def _import_before_shutdown() -> None:
     """A finaliser may still read a tracer when Python has stopped importing."""
-    if _live_logs:
-        core_reader.NamedStacks  # noqa: B018
+    atexit.register(lambda: core_reader.NamedStacks)
 
 
 class _Capture(NamedTuple):

@@ -163,7 +163,7 @@ class Meter:
 
 
 class PeakMeter:
-    """The highest rise of the heap, without stacks. It leaves the session free for a tracer."""
+    """How far the heap gets above its start, without stacks. It leaves the session free for a tracer."""
 
     @api_call
     def __init__(self) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from heapsnap.model import Process, Usage
+from heapsnap.model.caveats import note
 
+_NOTE = "The profile ends where Python did, but holders are from the exit, when Python had freed its objects."
 _LABEL = "end of Python"  # of the snapshot that core/cpython/interpreter.c takes
 # Clearing the modules allocates a little. A host that gains more than this has gone on with work of its own.
 _TEARDOWN_BYTES, _TEARDOWN_SHARE = 128 << 10, 0.02
@@ -25,4 +27,4 @@ def without_python_teardown(process: Process) -> Process:
             return process
     kept = (*snapshots[:last], replace(snapshots[last], label=""))
     peak = process.peak if process.peak in kept else max(kept, key=lambda snapshot: snapshot.total_bytes)
-    return replace(process, snapshots=kept, peak=peak, end=kept[-1])
+    return replace(process, snapshots=kept, peak=peak, end=kept[-1], caveats=(*process.caveats, note(_NOTE)))

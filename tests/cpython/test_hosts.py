@@ -72,3 +72,26 @@ def test_a_launcher_that_ends_with_its_python_keeps_the_program_s_globals_at_the
     top = profile.end.statistics()[0]
     assert (top.lineno, top.size // 1000) == (2, 9000)
     assert not any(snapshot.label for snapshot in profile.snapshots)
+
+
+FROZEN = """
+import json.encoder
+def frozen(source, file):
+    scope = {"__name__": "frozen"}
+    exec(compile(source, file, "exec"), scope)
+    return scope
+encoder = frozen(open(json.encoder.__file__).read(), "json/encoder.py")["JSONEncoder"]()
+app = frozen("kept = []\\ndef handle(encoder): kept.append(encoder.encode(['x' * 500_000]))", "app.py")
+for _ in range(20):
+    app["handle"](encoder)
+"""
+
+
+def test_a_frozen_program_has_the_profile_of_a_plain_one(tmp_path):
+    """PyInstaller names files from the root of its archive, and sets the variable before it loads Python."""
+    home, library = shared_python("3.12")
+    environment = f"PYTHONHOME={home}", f"_PYI_APPLICATION_HOME_DIR={library.parent}"
+    profile = record(tmp_path, "env", *environment, build_host(tmp_path), library, FROZEN)
+    top = profile.top(by="end")[0]
+    assert (top.filename, top.lineno, top.size // 100_000) == ("app.py", 2, 100)
+    assert profile.top(group_by="holder")[0].name.startswith("__main__.app")
