@@ -134,8 +134,13 @@ def test_a_state_file_is_about_as_long_as_what_it_holds(actor, state, levels):
     "step", ["chroot=.", f"user={NOBODY}", f"forbid={TRUNCATE}"], ids=["chroot", "setuid", "seccomp"]
 )
 def test_the_state_of_a_confined_process_still_grows(actor, tmp_path, step):
-    profile = record(tmp_path, actor, "hold=1", step, "branch=15")
+    profile = record(tmp_path, "--holders=no", actor, "hold=1", step, "branch=15")
     assert bytes_by_innermost(profile, profile.end.usage)["branch"] == 100 << 15 and not notes(profile)
+
+
+def test_rules_that_outlast_an_exec_do_not_kill_the_program(actor, tmp_path):
+    profile = record(tmp_path, actor, "hold=1", f"forbid={TRUNCATE}", "exec", actor, "branch=15", "exit=3", status=3)
+    assert held(profile) == 1 and "seccomp rules" in notes(profile)
 
 
 @needs_root

@@ -11,7 +11,7 @@ from heapsnap.collect.settings import Settings
 from heapsnap.collect.state_folder import StateFolder, describe_run
 from heapsnap.run.attach.injection import Planner, start_recording, stop_recording
 from heapsnap.run.attach.ptrace import TracedThread
-from heapsnap.run.attach.target import Target
+from heapsnap.run.attach.target import opened_target
 from heapsnap.run.chores import Chores
 
 
@@ -39,7 +39,7 @@ def main(pid, times):
         Chores(folder, run, KillCounter(), (planner := Planner()).answer)
         print("ready", flush=True)
         for _ in range(times):
-            with Target(pid) as target:
+            with opened_target(pid) as target:
                 name = start_recording(target, folder, planner)
                 time.sleep(random.uniform(0, 0.005))
                 stop_recording(target)

@@ -43,6 +43,14 @@ pytestmark = [
         os.geteuid() != 0 and int(proc.read("/proc/sys/kernel/yama/ptrace_scope") or 0) > 0, reason="ptrace is guarded"
     ),
 ]
+DIE_WITH_A_BORROWED_THREAD = """
+import os, sys
+from heapsnap.run.attach.safe_places import borrow_thread
+from heapsnap.run.attach.target import opened_target
+with opened_target(int(sys.argv[1])) as target, borrow_thread(target) as thread:
+    thread.call(target.symbol("malloc_trim").address, 0)
+    os._exit(0)
+"""
 SERVICE = """
 import os, sys
 print(os.getpid(), flush=True)
@@ -173,9 +181,9 @@ def test_attaching_at_random_instants_disturbs_nothing(restless, threads):
 
 @pytest.mark.parametrize("threads", ["c", "e"])
 def test_killing_heapsnap_at_random_instants_disturbs_nothing(restless, threads, tmp_path):
-    """One thread is borrowed for most of the time."""
     with running(restless, threads) as child:
-        for _ in range(4):
+        for _ in range(2):
+            run(sys.executable, "-c", DIE_WITH_A_BORROWED_THREAD, child.pid)
             with running("env", f"HEAPSNAP_STATE_DIR={tmp_path}", sys.executable, ATTACH_OFTEN, child.pid, 10**6):
                 time.sleep(random.uniform(0, 0.05))
         assert finish(child) == (0, "")

@@ -18,7 +18,7 @@ from heapsnap.collect.settings import Settings
 from heapsnap.collect.state_folder import StateFolder, describe_run
 from heapsnap.errors import HeapsnapError
 from heapsnap.run.attach.injection import Planner, start_recording, stop_recording
-from heapsnap.run.attach.target import RefusalError, Target
+from heapsnap.run.attach.target import RefusalError, Target, opened_target
 from heapsnap.run.chores import Chores
 from heapsnap.run.live_run import is_being_recorded
 from heapsnap.run.live_scans import check_can_scan, scan_living
@@ -33,7 +33,10 @@ _SWITCH_INTERVAL_S = 0.0001  # a borrowed thread stands still while this one wai
 
 
 class Attachment:
-    """From `start` on, the signals that end it stay blocked, so that none can cost the profile."""
+    """From `start` on, the signals that end it stay blocked, so that none can cost the profile.
+
+    So does that of Ctrl-Z, as the process would take a stopped supervisor for a dead one.
+    """
 
     def __init__(self, settings: Settings, pid: int, options: Sequence[str]) -> None:
         self._settings, self._pid, self._options = settings, pid, tuple(options)
@@ -51,10 +54,10 @@ class Attachment:
             raise RefusalError(f"Process {self._pid} ended, or ran another program, just now.") from None
 
     def _start(self, choose_output: Callable[[int], str]) -> None:
-        with Target(self._pid) as target:
+        with opened_target(self._pid) as target:
             _refuse_if_recorded(target)
             output = choose_output(self._pid)
-            signal.pthread_sigmask(signal.SIG_BLOCK, {*_ENDING_SIGNALS, signal.SIGCHLD})
+            signal.pthread_sigmask(signal.SIG_BLOCK, {*_ENDING_SIGNALS, signal.SIGCHLD, signal.SIGTSTP})
             self.folder = StateFolder.create()
             try:
                 command = os.fsdecode(proc.read(f"/proc/{self._pid}/cmdline").rstrip(b"\0")).split("\0")
@@ -90,7 +93,7 @@ class Attachment:
         self._scan_for_holders()
         for pid in filter(lambda pid: self._is_running(self._state_names[pid]), self._state_names):
             try:
-                with suppress(ProcessLookupError), Target(pid) as target:
+                with suppress(ProcessLookupError), opened_target(pid) as target:
                     stop_recording(target)
             except RefusalError as error:
                 if proc.identity(pid):
@@ -122,9 +125,10 @@ class Attachment:
         earlier, self._newcomers = self._newcomers, set(self._unrecorded_descendants())
         for child in sorted(earlier & self._newcomers):
             try:
-                with suppress(ProcessLookupError), Target(child.pid, _CHILD_PATIENCE_S) as target, self.chores.paused():
+                with suppress(ProcessLookupError), opened_target(child.pid, _CHILD_PATIENCE_S) as target:
                     _refuse_if_recorded(target)
-                    self._state_names[child.pid] = start_recording(target, self.folder, self._planner)
+                    with self.chores.paused():
+                        self._state_names[child.pid] = start_recording(target, self.folder, self._planner)
             except RefusalError as error:
                 if proc.identity(child.pid) == child:
                     self._refusals[child] = str(error)

@@ -16,7 +16,7 @@ from heapsnap.collect import proc
 from heapsnap.run.attach.borrowed_thread import STACK_BYTES, BorrowedThread
 from heapsnap.run.attach.memory import Mapping, read_mappings
 from heapsnap.run.attach.ptrace import RESTARTS, Registers, Stop, TracedThread
-from heapsnap.run.attach.target import RESTART_ADVICE, Target
+from heapsnap.run.attach.target import RESTART_ADVICE, Target, opened_target
 
 _LONGEST_PAUSE_S, _MAPPINGS_LAST_S = 0.0005, 0.1
 _MOST_STACK_BYTES = 256 << 10  # to search for signal frames
@@ -43,7 +43,7 @@ _WRITES = frozenset((_Call.WRITE, _Call.WRITEV, _Call.SENDTO, _Call.SENDMSG, _Ca
 @contextmanager
 def borrow_thread(target: Target) -> Iterator[BorrowedThread]:
     """Raises RefusalError, or ProcessLookupError if the process ends or runs another program meanwhile."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGINT, signal.SIGTSTP])
     try:
         with BorrowedThread(target, _Search(target).stop_at_safe_place()) as thread:
             yield thread
@@ -53,7 +53,7 @@ def borrow_thread(target: Target) -> Iterator[BorrowedThread]:
 
 def call_in_process(pid: int, function_address: int) -> None:
     """Has one of the process's threads call `void function(void)`."""
-    with Target(pid) as target, borrow_thread(target) as thread:
+    with opened_target(pid) as target, borrow_thread(target) as thread:
         thread.call(function_address)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import NoReturn
 
@@ -25,10 +26,24 @@ class RefusalError(HeapsnapError):
     """The process runs on as it was."""
 
 
+@contextmanager
+def opened_target(pid: int, patience_s: float = 10) -> Iterator[Target]:
+    """Every failure becomes a RefusalError, but for the ProcessLookupError of a process that ends or calls exec."""
+    try:
+        with closing((target := Target(pid, patience_s)).memory):
+            yield target
+    except ProcessLookupError:
+        raise
+    except OSError as error:
+        raise RefusalError(
+            f"Process {pid} cannot be traced: {str(error.strerror).lower()}; {RESTART_ADVICE}."
+        ) from error
+
+
 class Target:
     """Making one only reads the process."""
 
-    def __init__(self, pid: int, patience_s: float = 10) -> None:
+    def __init__(self, pid: int, patience_s: float) -> None:
         self.pid = pid
         self.patience_s = patience_s  # for a thread to come to a safe place
         self._check_status()
@@ -44,12 +59,6 @@ class Target:
             self.memory.close()
             self.refuse("is statically linked, or not a 64-bit program of glibc's, so heapsnap cannot see its memory")
         self.libc, self.loader = libc, loader
-
-    def __enter__(self) -> Target:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.memory.close()
 
     def refuse(self, rest_of_sentence: str) -> NoReturn:
         raise RefusalError(f"Process {self.pid} {rest_of_sentence}.")

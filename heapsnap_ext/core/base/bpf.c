@@ -67,12 +67,20 @@ uint32_t bpf_action(const struct sock_filter *filter, long number, const long ar
     return run_filter(filter, &call) & SECCOMP_RET_ACTION_FULL;
 }
 
-static const long SESSION_CALLS[] = {SYS_fchmod,  SYS_flock,  SYS_ftruncate, SYS_getpid,     SYS_getppid,        SYS_gettid,
-                                     SYS_madvise, SYS_mremap, SYS_mincore,   SYS_prlimit64,  SYS_rt_sigprocmask, SYS_tgkill,
-                                     SYS_futex,   SYS_getuid, SYS_readlinkat, SYS_newfstatat};
-static const long ATTACHING_CALLS[] = {SYS_openat,  SYS_read,  SYS_pread64,    SYS_close,   SYS_mmap,         SYS_mprotect,
-                                       SYS_munmap,  SYS_fcntl, SYS_socketpair, SYS_recvmsg, SYS_rt_sigreturn, SYS_brk,
-                                       SYS_process_vm_readv};
+static const long NEEDED_CALLS[] = {
+    SYS_fchmod, SYS_ftruncate, SYS_futex, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_madvise, SYS_mincore,
+    SYS_mremap, SYS_newfstatat, SYS_prlimit64, SYS_readlinkat, SYS_rt_sigprocmask, SYS_tgkill,
+};
+// The core copes if these fail.
+static const long OTHER_CALLS[] = {
+    SYS_clone, SYS_faccessat, SYS_flock, SYS_fstat, SYS_fstatfs, SYS_geteuid, SYS_getrusage, SYS_lseek,
+    SYS_process_vm_readv, SYS_truncate, SYS_utimensat, SYS_wait4, SYS_write,
+};
+// The loader's, and those with which the supervisor hands files over.
+static const long ATTACHING_CALLS[] = {
+    SYS_brk, SYS_close, SYS_fcntl, SYS_mmap, SYS_mprotect, SYS_munmap, SYS_openat, SYS_pread64, SYS_read, SYS_recvmsg,
+    SYS_rt_sigreturn, SYS_socketpair,
+};
 
 static bool allows_all(const struct sock_filter *filter, const long *calls, size_t count, bool may_fail) {
     for (size_t index = 0; index < count; index++) {
@@ -84,10 +92,12 @@ static bool allows_all(const struct sock_filter *filter, const long *calls, size
 }
 
 bool bpf_allows_session(const struct sock_filter *filter) {
-    return allows_all(filter, SESSION_CALLS, COUNT_OF(SESSION_CALLS), false);
+    return allows_all(filter, NEEDED_CALLS, COUNT_OF(NEEDED_CALLS), false) &&
+           allows_all(filter, OTHER_CALLS, COUNT_OF(OTHER_CALLS), true);
 }
 
 bool bpf_allows_attaching(const struct sock_filter *filter) {
-    return allows_all(filter, SESSION_CALLS, COUNT_OF(SESSION_CALLS), true) &&
+    return allows_all(filter, NEEDED_CALLS, COUNT_OF(NEEDED_CALLS), true) &&
+           allows_all(filter, OTHER_CALLS, COUNT_OF(OTHER_CALLS), true) &&
            allows_all(filter, ATTACHING_CALLS, COUNT_OF(ATTACHING_CALLS), true);
 }

@@ -109,7 +109,8 @@ struct rss read_rss_and_peak(void) {
     long file = SYSCALL(openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC), size_bytes;
     if (file < 0)
         return rss;
-    for (size_t length = 0, is_whole = false; !is_whole && (size_bytes = SYSCALL(read, file, chunk, sizeof chunk)) > 0;) {
+    bool is_whole = false;
+    for (size_t length = 0; !is_whole && (size_bytes = SYSCALL(read, file, chunk, sizeof chunk)) > 0;) {
         for (const char *letter = chunk; letter < chunk + size_bytes; letter++) {
             line[length] = *letter == '\n' ? 0 : *letter;
             length += length < LINE_BYTES - 1;

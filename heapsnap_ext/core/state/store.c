@@ -49,7 +49,8 @@ void store_leave_file_to_supervisor(void) { is_out_of_reach = true; }
 static bool can_lengthen_file(void) { return *file_path || is_out_of_reach; }
 
 static bool map_header(int file) {
-    file_bytes = smaller(file_size_limit_bytes(), can_lengthen_file() ? FIRST_FILE_BYTES : MOST_FILE_BYTES) & -page_bytes();
+    uint64_t wanted_bytes = can_lengthen_file() ? FIRST_FILE_BYTES : MOST_FILE_BYTES;
+    file_bytes = smaller(file_size_limit_bytes(), wanted_bytes) & -page_bytes();
     if (!file_bytes || SYSCALL(ftruncate, file, file_bytes))
         return false;
     long pages = SYSCALL(mmap, NULL, 2 * page_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, file);
@@ -90,7 +91,8 @@ static bool lengthen_file(uint64_t needed_bytes) {
         return false;
     // A child that a signal handler forked just now has the name of its parent's file.
     struct signal_mask mask = block_signals();
-    is_out_of_reach = is_out_of_reach || SYSCALL(getpid) != store.header->pid || SYSCALL(truncate, file_path, size_bytes);
+    if (!is_out_of_reach)
+        is_out_of_reach = SYSCALL(getpid) != store.header->pid || SYSCALL(truncate, file_path, size_bytes);
     restore_signals(mask);
     if (is_out_of_reach && !question_lengthen_file(size_bytes))
         return false;
@@ -118,7 +120,8 @@ static bool move_and_extend(enum hs_region which) {
     struct region *region = &store.regions[which];
     unsigned count = region->extent_count;
     size_t size_bytes = extent_start(store.header, which, count + 1) + page_bytes();
-    long place = SYSCALL(mmap, NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    long place =
+        SYSCALL(mmap, NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     if (call_failed(place))
         return false;
     if (!map_extent(which, (char *)place + extent_start(store.header, which, count))) {
@@ -198,7 +201,8 @@ struct hs_ring *store_add_ring(void) {
 }
 
 bool store_copy_header(int to_file, const struct hs_header *header) {
-    return !SYSCALL(ftruncate, to_file, file_bytes) && SYSCALL(write, to_file, header, sizeof *header) == sizeof *header;
+    return !SYSCALL(ftruncate, to_file, file_bytes) &&
+           SYSCALL(write, to_file, header, sizeof *header) == sizeof *header;
 }
 
 bool store_copy_region(int to_file, int state_file, enum hs_region region, size_t size_bytes) {
@@ -219,7 +223,8 @@ static void visit_extents(visitor *visit) {
     for (enum hs_region which = 0; which < HS_REGION_COUNT; which++) {
         const struct region *region = &store.regions[which];
         for (unsigned extent = 0; extent < region->extent_count; extent++) {
-            size_t start = extent_start(store.header, which, extent), length = extent_bytes(store.header, which, extent);
+            size_t start = extent_start(store.header, which, extent);
+            size_t length = extent_bytes(store.header, which, extent);
             visit(which == HS_RINGS ? ring_extents[extent] : (char *)region->data + start,
                   region->ready_bytes > start ? smaller(length, region->ready_bytes - start) : 0, length);
         }

@@ -107,7 +107,8 @@ static int glibc_beside(const char *loader) {
 static bool brings_old_glibc(const char *loader, bool finds_own_libraries) {
     int minor = strncmp(loader, "/lib", strlen("/lib")) ? glibc_beside(loader) : 0;
     bool is_older_than_system = minor && minor < minor_version(gnu_get_libc_version());
-    return is_older_than_system && (minor < __GLIBC_MINOR__ || (minor < MERGED_LIBRARIES_MINOR && !finds_own_libraries));
+    bool lacks_libraries = minor < MERGED_LIBRARIES_MINOR && !finds_own_libraries;
+    return is_older_than_system && (minor < __GLIBC_MINOR__ || lacks_libraries);
 }
 
 static enum unrecordable check_elf(long file, const char *path, const ElfW(Ehdr) *header) {

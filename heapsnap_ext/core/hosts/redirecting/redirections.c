@@ -29,7 +29,7 @@ EACH_HOOK(DECLARE)
 
 static const struct redirection HOOKS[] = {EACH_HOOK(DESCRIBE)};
 
-// Written only while a session starts. Entries are only added, so a hook that outlives its session still finds its original.
+// Written as a session starts. Entries are only added, so a hook that outlives its session still finds its original.
 static struct redirection found[COUNT_OF(HOOKS) + 3];
 static size_t found_count;
 static heapsnap_handler_ *outer_annotate; // that of `heapsnap run`
