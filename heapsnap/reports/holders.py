@@ -16,8 +16,8 @@ from heapsnap.text import format_bytes, plural, printable, width_of
 
 _HOLDERS, _LOST_ROWS = 3, 3
 _MIN_HOLDER_SHARE, _MIN_EXPLAINED_SHARE = 0.1, 0.3
-# CPython and its extensions lose a few blocks in any program, and those are not the user's to mend.
-_MIN_LOST_IN_PYTHON_BYTES = 64 << 10
+# CPython and libraries lose a few blocks in any program, and those are not the user's to mend.
+_MIN_LOST_IN_PYTHON_BYTES, _MIN_LOST_WITHOUT_LINE_BYTES = 64 << 10, 1 << 10
 
 
 def kept_by(
@@ -61,6 +61,7 @@ def lost_section(profile: Profile, process: Process, blame: Blame, style: Style)
         row
         for row in blame.rows(lost, _LOST_ROWS + 2)
         if row.site not in (IMPORTS, INTERPRETER) and row.size_bytes >= runs_python * _MIN_LOST_IN_PYTHON_BYTES
+        if row.site.line or row.size_bytes >= _MIN_LOST_WITHOUT_LINE_BYTES
     ]
     entries = [((format_bytes(row.size_bytes), plural(row.blocks, "block")), row.site) for row in rows[:_LOST_ROWS]]
     count = sum(bool(member.measures.get("lost")) for member in members_of(profile, process))

@@ -98,10 +98,10 @@ def check_python_graph(folder, python, seed, header_bytes=BYTES_HEADER):
     garbage = reachable(in_cycles, edges) - kept - lost
     # What garbage points to counts as garbage, even if it would outlast a collection.
     # A stale word of the interpreter's may hide a leak, but nothing else may be called one.
-    missed_bytes = bytes_from(held, "(the Python interpreter|memory that the program mapped)")
+    missed_bytes = bytes_from(held, "the Python interpreter")
     assert sum(sizes[n] for n in lost - kept - reachable(garbage, edges)) == bytes_from(held, LOST) + missed_bytes
     assert sum(sizes[n] for n in reachable(garbage, edges) - kept) == bytes_from(held, GARBAGE)
-    assert missed_bytes < 400_000
+    assert missed_bytes < 200_000
 
 
 def test_python_objects_are_held_lost_or_garbage_as_the_model_says(tmp_path, python):

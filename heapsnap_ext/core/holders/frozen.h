@@ -21,7 +21,7 @@ struct workspace {
     bool counts_older;       // Python objects that the block map lacks are counted all the same
     uint32_t register_count; // of the other threads, if they were stopped
     uintptr_t registers[MOST_REGISTER_WORDS];
-    uint32_t arena_count; // of what allocators have mapped, if no Python could have its frames there
+    uint32_t arena_count; // of what allocators have mapped
     struct span arenas[MOST_ARENAS];
     struct stopper { // see other_threads.h
         int32_t pid, program_pid;

@@ -21,7 +21,7 @@
 #define SCAN_IS_DUE (1ULL << 62) // in a thread's `session_id`, which then fails the test in `enter_core`
 #define MOST_BYTES_BY_DEFAULT (8LL << 30)
 enum { MOST_BLOCKS_BY_DEFAULT = 16000000, MOST_BLOCKS = 1 << 30, SMALL_HEAP_BYTES = 1 << 20 };
-enum { MOST_COPIED_BYTES = 128 << 20 };
+enum { MOST_COPIED_BYTES = 128 << 20, MIMALLOC_SEGMENT_BYTES = 32 << 20 };
 enum { CHECK_INTERVAL_NS = 5000000, LOCK_POLL_NS = 200000, MOST_LOCK_POLLS = 300000 };
 
 struct wishes {
@@ -112,16 +112,19 @@ static uintptr_t main_thread_descriptor(void) {
     return main_thread ? (uintptr_t)main_thread->busy + (pthread_self() - (uintptr_t)&this_thread.busy) : 0;
 }
 
+// CPython's frames are mapped as arenas too, among its pools. Without the GIL it has mimalloc's aligned arenas instead.
 static void list_arenas(struct workspace *shared) {
-    if (!mappings_lock())
+    uintptr_t alignment = python.span.start ? MIMALLOC_SEGMENT_BYTES : 1;
+    if ((python.span.start && !python.layout.is_free_threaded) || !mappings_lock())
         return;
     const struct hs_range *range = NULL;
     while (shared->arena_count < MOST_ARENAS &&
            (range = mappings_find((struct span){range ? range->end : 0, UINTPTR_MAX}))) {
         // One that only turned out to have blocks in it may hold more of the program's.
         const struct hs_site *site = mappings_site(range->site);
-        if (site->kind == HS_ARENA && site->stack == HS_STACK_CUT)
-            shared->arenas[shared->arena_count++] = (struct span){range->start, range->end};
+        struct span span = {(range->start + alignment - 1) & -alignment, range->end & -alignment};
+        if (site->kind == HS_ARENA && site->stack == HS_STACK_CUT && span.start < span.end)
+            shared->arenas[shared->arena_count++] = span;
     }
     mappings_unlock();
 }
@@ -150,8 +153,7 @@ __attribute__((noinline)) static void start_copy(struct wishes wishes, uintptr_t
     shared->counts_older = counts_older;
     shared->misses_blocks =
         has_older_heap || LOAD(session.has_paused) || LOAD(store.header->lost_blocks) || allocator.is_bypassed;
-    if (!python.span.start)
-        list_arenas(shared);
+    list_arenas(shared);
     if (wishes.stops_threads)
         other_threads_stop(shared);
     long pid = clone_with_block_map(shared);
