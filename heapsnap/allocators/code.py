@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 from heapsnap.allocators.stubs import Stub
 from heapsnap.symbols.elf import STT_FUNC, Elf, c_string
 
-_SHF_EXECINSTR = 4
+_SHF_EXECINSTR, _STT_NOTYPE = 4, 0
+_SYMBOL = struct.Struct("=IBxHQ8x")
 _PLT_ENTRY_BYTES = 16
 _MOST_CALL_DEPTH = _MOST_PARTS = 4
 _NEIGHBOURHOOD_BYTES = 48 << 10
@@ -31,7 +32,7 @@ class Processor(Protocol):
 
     def branch_targets(self, code: bytes, address: int) -> Iterable[int]: ...
     def references(self, code: bytes, address: int) -> Iterable[int]: ...
-    def branches_to(self, code: bytes, address: int, targets: set[int]) -> dict[int, list[int]]: ...
+    def branches_to(self, code: bytes, address: int, targets: set[int]) -> list[int]: ...
     def make_stub(self, code: bytes, address: int, size_bytes: int) -> Stub: ...
 
 
@@ -45,6 +46,7 @@ class Code:
         for function in self.functions:
             self.named.setdefault(function.name, []).append(function)
         self._all_names = "\0".join([*self.named, ""])
+        self._references: dict[int, set[int]] = {}
         self._sections = [section for section in elf.sections.values() if section.flags & _SHF_EXECINSTR]
 
     def read(self, address: int, size_bytes: int) -> bytes:
@@ -73,15 +75,12 @@ class Code:
         for part in function, *self.named.get(function.name + ".cold", ()):
             yield from self.processor.branch_targets(self.read(part.address, part.size_bytes), part.address)
 
-    def callers(self, targets: Iterable[Function]) -> dict[int, list[Function]]:
-        """The functions that call or jump to each target's address directly."""
+    def callers(self, targets: Iterable[Function]) -> Iterator[Function]:
+        """The functions that call or jump to any of them directly."""
         addresses = {target.address for target in targets}
-        callers: dict[int, list[Function]] = {address: [] for address in addresses}
         for section in self._sections if addresses else ():
             code = self.read(section.address, section.size_bytes)
-            for target, sources in self.processor.branches_to(code, section.address, addresses).items():
-                callers[target] += filter(None, map(self.at, sources))
-        return callers
+            yield from filter(None, map(self.at, self.processor.branches_to(code, section.address, addresses)))
 
     def names_ending(self, ends: Iterable[str]) -> set[str]:
         text = self._all_names
@@ -102,21 +101,29 @@ class Code:
 
     def references(self, function: Function) -> set[int]:
         """The addresses outside it that it branches to or loads from."""
-        found = self.processor.references(self.read(function.address, function.size_bytes), function.address)
-        return {address for address in found if not 0 <= address - function.address < function.size_bytes}
+        start, size_bytes, _ = function
+        if start not in self._references:
+            found = self.processor.references(self.read(start, size_bytes), start)
+            self._references[start] = {address for address in found if not 0 <= address - start < size_bytes}
+        return self._references[start]
 
     def leads_to_code(self, address: int) -> bool:
         return bool(self.read(address, 1)) or address in self._slots
 
-    def reached_from(self, functions: Iterable[Function]) -> set[int | str]:
-        """What they lead to within a few calls: addresses in this module, and the names of others' symbols."""
-        reached: set[int | str] = {function.address for function in functions}
-        level = set(reached)
+    def is_out_of_sight(self, target: int | str) -> bool:
+        """Another module's function, or code whose symbol is stripped."""
+        return isinstance(target, str) or (not self.at(target) and bool(self.read(target, 1)))
+
+    def reached_from(self, functions: Iterable[Function]) -> Iterator[int | str]:
+        """What they lead to within a few calls, nearest first: addresses, and other modules' functions by name."""
+        level: set[int | str] = {function.address for function in functions}
+        reached = set(level)
         for _ in range(_MOST_CALL_DEPTH + 1):
+            yield from level
             addresses = (address for address in level if isinstance(address, int))
             level = {self._slots.get(each, each) for at in addresses for each in self._references_at(at)} - reached
             reached |= level
-        return reached
+        yield from level
 
     def _references_at(self, address: int) -> Iterable[int]:
         if function := self.at(address):
@@ -125,13 +132,14 @@ class Code:
 
     @cached_property
     def _slots(self) -> dict[int, int | str]:
-        """What the loader puts in each slot: the name of another module's symbol, or an address in this one."""
+        """What the loader puts in each slot: the name of another module's function, or an address in this one."""
         symbols, names = self._elf.contents(b".dynsym"), self._elf.contents(b".dynstr")
         slots: dict[int, int | str] = {}
         for table in b".rela.dyn", b".rela.plt":
             for slot, info, addend in struct.iter_unpack("=QQq", self._elf.contents(table)):
-                name, section, value = struct.unpack_from("=I2xHQ", symbols, (info >> 32) * 24)
-                slots[slot] = os.fsdecode(c_string(names, name)) if name and not section else value + addend
+                name, kind, section, value = _SYMBOL.unpack_from(symbols, (info >> 32) * _SYMBOL.size)
+                if kind & 15 in (_STT_NOTYPE, STT_FUNC):
+                    slots[slot] = os.fsdecode(c_string(names, name)) if name and not section else value + addend
         return slots
 
 

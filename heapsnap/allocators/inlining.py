@@ -17,8 +17,9 @@ def inlined_into(code: Code, allocator: Allocator, entries: Mapping[Function, Si
     if allocator.is_small:
         return _copier_of_free(code, entries)
     slow_paths = [function for name in code.names_ending(allocator.slow_paths) for function in code.named[name]]
-    callers = (caller for callers in code.callers(slow_paths).values() for caller in callers)
-    return next((caller for caller in callers if not any(map(_is_allocators, code.aliases_of(caller)))), None)
+    return next(
+        (each for each in code.callers(slow_paths) if not any(map(_is_allocators, code.aliases_of(each)))), None
+    )
 
 
 def _is_allocators(function: Function) -> bool:
@@ -29,7 +30,7 @@ def _copier_of_free(code: Code, entries: Mapping[Function, Signature]) -> Functi
     """A copy uses all the variables and functions that the original does, and does not call it."""
     frees = [function for function, signature in entries.items() if not signature.makes_blocks]
     addresses = {function.address for function in frees}
-    own, allocating = code.reached_from(entries), code.reached_from(entries.keys() - frees)
+    own, allocating = set(code.reached_from(entries)), set(code.reached_from(entries.keys() - frees))
     for free in frees:
         used = code.references(free)
         # One that calls nothing, and shares no variable with the allocating side, gives no memory back.

@@ -6,7 +6,7 @@ from heapsnap.allocators import aarch64, x86_64
 from heapsnap.allocators.code import Code, Function, Processor
 from heapsnap.allocators.inlining import inlined_into
 from heapsnap.allocators.signatures import Role, Signature, parse
-from heapsnap.allocators.stubs import Plan, RefusedError, Shared, Stub, Trait
+from heapsnap.allocators.stubs import Plan, RefusedError, Shared, Trait
 from heapsnap.allocators.table import ALLOCATORS, Allocator
 from heapsnap.symbols.demangle import demangle
 from heapsnap.symbols.elf import Elf
@@ -91,15 +91,14 @@ class _Planner:
         return entries
 
     def _leads_to_counted(self, front: Allocator, makers: list[Function]) -> bool:
-        # A known allocator brings its own operator new, which may not go through its other functions.
+        # Unlike other fronts, the operator new that comes with an allocator need not go through its other functions.
         if self._has_known_allocator and not front.is_standard:
             return True
         counted = {each.name for allocator in ALLOCATORS for each in parse(allocator.functions) if each.makes_blocks}
-        reached = self._code.reached_from(makers)
+        reached = set(self._code.reached_from(makers))
         return bool(reached & counted) and not reached & _SYSTEM_MEMORY
 
     def _calls_another_module(self, function: Function) -> bool:
-        """If not, a compiler may have seen all that it runs, and keep values in the registers that it leaves alone."""
         return any(isinstance(target, str) for target in self._code.reached_from([function]))
 
     def _take(self, name: str, entries: Entries, shared: Shared, doubt: str) -> bool:
@@ -110,7 +109,7 @@ class _Planner:
         for function, signature in entries.items():
             try:
                 if not doubt and function.address not in self.plan.entries and function.address not in packed:
-                    packed[function.address] = signature.role, self._stub(function).pack(signature, shared)
+                    packed[function.address] = signature.role, self._entry(function, signature, shared)
             except RefusedError as error:
                 # A free that does nothing gives no memory back, so it may be missed.
                 if signature.makes_blocks or function.size_bytes > _EMPTY_BYTES or self._code.references(function):
@@ -122,10 +121,13 @@ class _Planner:
             self.plan.entries |= packed
         return not doubt
 
-    def _stub(self, function: Function) -> Stub:
+    def _entry(self, function: Function, signature: Signature, shared: Shared) -> bytes:
         code = self._code
         start = code.with_padding(function, _MOST_MOVED_BYTES)
         stub = code.processor.make_stub(start, function.address, function.size_bytes)
         if any(function.address < target < stub.site + len(stub.replaced) for target in code.branch_targets(function)):
             raise RefusedError("branches back into its first instructions")
-        return stub
+        # A compiler that sees all that a call runs may keep values in the registers that it leaves alone.
+        if not any(map(code.is_out_of_sight, code.reached_from([function]))):
+            shared = shared._replace(traits=shared.traits | Trait.KEEPS_REGISTERS)
+        return stub.pack(signature, shared)

@@ -180,6 +180,18 @@ def test_plugins_are_still_found_by_their_callers_run_path(tmp_path, way):
     assert kinds == [CaveatKind.UNSEEN_NAMESPACE] * (way == "dlmopen")
 
 
+def test_where_code_may_not_change_the_memory_counts_as_unseen(tmp_path):
+    forbid = "#include <sys/prctl.h>\n#include <unistd.h>\n"
+    forbid += "int main(int n, char **v) { return prctl(65, 1, 0, 0, 0) ? 77 : execv(v[1], v + 1); }"
+    launcher = compile_text(forbid, tmp_path / "forbid.c")  # PR_SET_MDWE
+    program = compile_program(PROGRAMS / "entry_points.c", tmp_path / "program", "-l:libjemalloc_pic.a", "-lm")
+    if run(launcher, program, status=None).returncode == 77:
+        pytest.skip("this kernel is older than Linux 6.3")
+    profile = record(tmp_path, launcher, program)
+    assert "the system forbids" in refusals(profile) and not kept(profile)
+    heapsnap("check", "--max-peak=1M", tmp_path / "out.hs", status=1)
+
+
 def test_plans_are_cached_and_a_damaged_one_is_made_again(tmp_path):
     program = compile_program(PROGRAMS / "throwing_new.cpp", tmp_path / "program", AS_WRITTEN)
     environment = {"XDG_CACHE_HOME": tmp_path}

@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from recording import functions
+from recording import functions, record
 from support import HEAPSNAP, ROOT, compile_program, heapsnap, require, require_module, run
 
 from heapsnap import load
@@ -108,6 +108,32 @@ def test_the_api_sees_a_library_that_is_loaded_while_it_traces(tmp_path, plugin,
         profile = load(tmp_path / "out.hs")
         assert len(profile.processes) == 1
         assert 100_000 in [size_bytes // 10000 * 10000 for _, size_bytes, _ in profile.snapshot("end").usage]
+
+
+TWO_CALLERS = """
+import ctypes, sys, threading
+plugin, is_inside, is_over = ctypes.CDLL(sys.argv[1]), threading.Lock(), threading.Lock()
+give_back, keep_on_thread, wait = plugin.plugin_give_back, plugin.plugin_keep_on_thread, is_over.acquire
+def stay_inside():
+    give_back(); is_inside.release(); wait()
+def alone():
+    keep_on_thread()
+def beside_another():
+    keep_on_thread()
+alone()
+is_inside.acquire(), is_over.acquire()
+threading.Thread(target=stay_inside, daemon=True).start()
+is_inside.acquire()
+beside_another()
+"""
+
+
+def test_a_pool_thread_borrows_no_line_while_two_are_inside_its_library(tmp_path, plugin):
+    profile = record(tmp_path, sys.executable, "-c", TWO_CALLERS, plugin)
+    sizes = [
+        bytes_under(profile, name) // 100_000 for name in ("alone", "beside_another", "stay_inside", "plugin_keep")
+    ]
+    assert sizes == [1, 0, 0, 1]
 
 
 def test_heap_limit_fails_a_test_that_takes_its_memory_in_arrow(tmp_path):

@@ -92,7 +92,7 @@ static struct span code_around(const struct loaded_module *module, uintptr_t add
 
 const char *entries_install(const struct loaded_module *module, const struct plan *plan, struct entries *entries) {
     bool is_malloc = module->span.start == allocator.span.start && !allocator.is_bypassed;
-    const struct entry *wanted[MOST_ENTRIES];
+    static const struct entry *wanted[MOST_ENTRIES]; // under the modules' lock; the thread may have little stack
     size_t count = 0;
     for (const struct entry *each = plan->entries; each < plan->entries + plan->entry_count; each++)
         if (!(is_malloc && each->traits & IS_STANDARD))
@@ -108,10 +108,10 @@ const char *entries_install(const struct loaded_module *module, const struct pla
     if (!first)
         return "there is no room near its code";
     const char *refusal = NULL;
-    // The process's malloc and its own entry points free each other's blocks.
     for (size_t index = 0; index < count && !refusal; index++) {
         first[index] = *wanted[index];
-        refusal = prepare(&first[index], module, code, is_malloc ? DOMAIN_MALLOC : DOMAIN_POOL);
+        // The process's malloc and its own entry points free each other's blocks.
+        refusal = prepare(&first[index], module, code, is_malloc ? DOMAIN_MALLOC : DOMAIN_BUILT_IN);
     }
     __builtin___clear_cache((char *)first, (char *)(first + count));
     if (!refusal && SYSCALL(mprotect, first, size_bytes, PROT_READ | PROT_EXEC))

@@ -1,6 +1,7 @@
 // See modules.h.
 #include "allocators/modules.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "allocators/entries.h"
@@ -11,9 +12,10 @@
 #include "state/session.h"
 #include "state/store.h"
 
-enum { KNOWN_BITS = 10, MOST_PROBES = 16, LOCK_POLL_NS = 100000 };
+enum { KNOWN_BITS = 10, MOST_PROBES = 16, LOCK_POLL_NS = 1000000, MOST_LOCK_POLLS = 70000 };
 
-// The lock is the pid of the process that holds it, so that a forked child does not wait for its parent's thread.
+// The holder's thread id, or 0. Unlike the core's other locks, it outlasts sessions and is held while the planner
+// works.
 static int32_t lock;
 
 // All under the lock. A module that is pushed out of the table is merely examined again.
@@ -27,13 +29,23 @@ static bool is_postponed;
 static char refusals[HS_REFUSAL_BYTES];
 static uint32_t named_allocators;
 
+// It is taken from a thread that is gone, as in a forked child, and from this one, which a signal handler led away.
 static bool try_lock(void) {
-    return __atomic_exchange_n(&lock, process_page.pid, __ATOMIC_ACQUIRE) != process_page.pid;
+    int32_t own_tid = SYSCALL(gettid), holder = LOAD(lock);
+    bool is_free = !holder || holder == own_tid || SYSCALL(tgkill, process_page.pid, holder, 0) == -ESRCH;
+    return is_free && __atomic_compare_exchange_n(&lock, &holder, own_tid, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
 }
 
-static void take_lock(void) {
-    while (!try_lock())
+// False, and the session is stopped, if the holder takes longer than any planner may.
+static bool take_lock(void) {
+    for (int polls = 0; !try_lock(); polls++) {
+        if (polls == MOST_LOCK_POLLS) {
+            session_stop(HS_STOP_STUCK);
+            return false;
+        }
         sleep_ns(LOCK_POLL_NS);
+    }
+    return true;
 }
 
 static struct known_module *place_of(uintptr_t start) {
@@ -87,12 +99,10 @@ static void install(const struct loaded_module *module, const struct plan *plan)
 }
 
 static const struct plan *plan_if_wanted(const struct loaded_module *module) {
-    const struct plan *plan = *query_part(QUERY_TERMS) ? plan_for(module) : NULL;
-    if (plan == PLAN_POSTPONED) {
+    is_postponed = false;
+    const struct plan *plan = *query_part(QUERY_TERMS) ? plan_for(module, &is_postponed) : NULL;
+    if (is_postponed)
         place_of(module->span.start)->identity = 0; // so it is met anew
-        is_postponed = true;
-        return NULL;
-    }
     return plan && (plan->entry_count || *plan->refusals) ? plan : NULL;
 }
 
@@ -103,13 +113,15 @@ static void patch_if_new(const struct loaded_module *module) {
 }
 
 void allocators_patch_module(const struct loaded_module *module) {
-    take_lock();
+    if (!take_lock())
+        return;
     patch_if_new(module);
     PUBLISH(lock, 0);
 }
 
 void allocators_patch_c_library(const struct loaded_module *module) {
-    take_lock();
+    if (!take_lock())
+        return;
     const struct plan *plan = plan_if_wanted(module);
     if (plan)
         install(module, plan);
@@ -153,7 +165,8 @@ static int install_if_loaded(struct dl_phdr_info *info, size_t info_bytes, void 
 bool allocators_patch_new_modules(int64_t until_ns) {
     struct listing listing;
     bool is_done = false;
-    take_lock();
+    if (!take_lock())
+        return true;
     is_postponed = false;
     while (!is_postponed && clock_ns() < until_ns && !(is_done = dl_iterate_phdr(find_new_module, &listing) <= 0))
         if ((listing.plan = plan_if_wanted(&listing.module)))

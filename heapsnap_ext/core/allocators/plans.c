@@ -35,7 +35,6 @@ static long ask_supervisor(int file, struct plan *answer) {
     return question_ask(HS_ASK_PLAN, &question, sizeof question - PATH_MAX + length, answer, sizeof *answer);
 }
 
-const struct plan *const PLAN_POSTPONED = (const void *)cache_name; // only its address matters
 long (*ask_planner)(int file, struct plan *plan) = ask_supervisor;
 
 static uint64_t plan_checksum(void) {
@@ -102,7 +101,7 @@ static bool is_loaded_from(const struct loaded_module *module, const char *conte
 }
 
 static const struct plan *plan_for_file(const struct loaded_module *module, int file, const struct stat *status,
-                                        const char *contents) {
+                                        const char *contents, bool *is_postponed) {
     struct symbols symbols = search_symbols(contents, status->st_size);
     bool is_large = symbols.count >= MANY_SYMBOLS;
     if (!is_loaded_from(module, contents, status->st_size) || (!is_large && !search_finds_allocator(symbols)))
@@ -113,15 +112,15 @@ static const struct plan *plan_for_file(const struct loaded_module *module, int 
     long size_bytes;
     if (is_large && !search_finds_allocator(symbols))
         without_entries("");
-    else if ((size_bytes = ask_planner(file, &plan)) == 1)
-        return PLAN_POSTPONED;
+    else if ((*is_postponed = (size_bytes = ask_planner(file, &plan)) == 1))
+        return NULL;
     else if (!is_whole(size_bytes))
         return without_entries("its code could not be examined");
     write_to_cache();
     return &plan;
 }
 
-const struct plan *plan_for(const struct loaded_module *module) {
+const struct plan *plan_for(const struct loaded_module *module, bool *is_postponed) {
     // Without AT_BASE, the loader was run as a command and is itself /proc/self/exe.
     const char *path = *module->name        ? module->name
                        : getauxval(AT_BASE) ? "/proc/self/exe"
@@ -132,7 +131,7 @@ const struct plan *plan_for(const struct loaded_module *module) {
         SYSCALL(fstat, file, &status) ?: SYSCALL(mmap, NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     const struct plan *found = NULL;
     if (!call_failed(contents)) {
-        found = plan_for_file(module, file, &status, (const char *)contents);
+        found = plan_for_file(module, file, &status, (const char *)contents, is_postponed);
         SYSCALL(munmap, contents, status.st_size);
     }
     SYSCALL(close, file);

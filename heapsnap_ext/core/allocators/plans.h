@@ -5,9 +5,8 @@
 #include "base/loader.h"
 
 // The caller is in the core, and has the modules' lock. It may wait for the planner. NULL if there is no allocator.
-const struct plan *plan_for(const struct loaded_module *module);
-// What `plan_for` gives when the supervisor, which is not to keep this thread waiting, answers with one byte.
-extern const struct plan *const PLAN_POSTPONED;
+// Also NULL, and it sets `is_postponed`, if the supervisor will not keep this thread waiting and answers with one byte.
+const struct plan *plan_for(const struct loaded_module *module, bool *is_postponed);
 
 // `file` is the module's, open. It returns the size of the plan, or -1 if none came.
 // It asks the supervisor, unless a host that has none replaces it before its first session.

@@ -10,7 +10,7 @@
 #include "state/layout.h"
 
 // Allocators may nest, and then hand out the same address.
-enum domain { DOMAIN_MALLOC, DOMAIN_PYTHON, DOMAIN_POOL };
+enum domain { DOMAIN_MALLOC, DOMAIN_PYTHON, DOMAIN_BUILT_IN };
 
 struct block {
     uint32_t stack;         // HS_STACK_NONE if there is no block

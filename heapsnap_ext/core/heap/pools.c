@@ -123,7 +123,7 @@ static struct host *find_host(const struct pool *pool, uintptr_t address, uint64
         return NULL;
     struct host *host = hint ? (struct host *)table_find(&hosts, hint) : NULL;
     if (!host || address - host->start >= host->block.size_bytes) {
-        host = search_host(DOMAIN_MALLOC, address) ?: search_host(DOMAIN_POOL, address);
+        host = search_host(DOMAIN_MALLOC, address) ?: search_host(DOMAIN_BUILT_IN, address);
         if (!host)
             mappings_mark_arena(address);
         table_set(&hints, page, host ? host->key : HOSTLESS | pool->serial);
@@ -188,7 +188,7 @@ void pools_clear(struct thread *thread, uintptr_t name) {
 struct block pools_release_host(struct thread *thread, uintptr_t address, struct block block) {
     if (block.stack != HS_STACK_IGNORED || !LOAD(hosts.count) || !lock_take(&lock))
         return block;
-    struct host *host = (struct host *)(table_find(&hosts, host_key(DOMAIN_POOL, address))
+    struct host *host = (struct host *)(table_find(&hosts, host_key(DOMAIN_BUILT_IN, address))
                                             ?: table_find(&hosts, host_key(DOMAIN_MALLOC, address)));
     if (host) {
         while (host->pieces)

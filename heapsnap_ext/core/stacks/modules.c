@@ -70,20 +70,9 @@ static const char *path_of(const struct loaded_module *loaded) {
 }
 
 static void copy_build_id(const struct loaded_module *loaded, struct hs_module_record *record) {
-    for (const ElfW(Phdr) *segment = loaded->segments; segment < loaded->segments + loaded->segment_count; segment++) {
-        const char *notes = (const char *)(loaded->bias + segment->p_vaddr);
-        size_t padding = segment->p_align == 8 ? 7 : 3;
-        if (segment->p_type != PT_NOTE || !span_holds(loaded->span, (uintptr_t)notes))
-            continue;
-        for (size_t offset = 0; offset + sizeof(ElfW(Nhdr)) < segment->p_memsz;) {
-            const ElfW(Nhdr) *note = (const void *)(notes + offset);
-            size_t body = (offset + sizeof *note + note->n_namesz + padding) & ~padding;
-            if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && !memcmp(note + 1, "GNU", 4) &&
-                note->n_descsz <= sizeof record->build_id)
-                memcpy(record->build_id, notes + body, record->build_id_bytes = note->n_descsz);
-            offset = (body + note->n_descsz + padding) & ~padding;
-        }
-    }
+    struct build_id id = loader_build_id(loaded);
+    if (id.size_bytes && id.size_bytes <= sizeof record->build_id)
+        memcpy(record->build_id, id.bytes, record->build_id_bytes = id.size_bytes);
 }
 
 static uint32_t define_module(const struct loaded_module *loaded) {
