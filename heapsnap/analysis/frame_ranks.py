@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
+from functools import cached_property
 
 from heapsnap.analysis.code_kinds import CodeKind, code_kinds_of, runs_a_loop
 from heapsnap.analysis.patterns import part_matcher
 from heapsnap.model import Frame, StackTable
-from heapsnap_ext.analysis.attribution import blame_direct_callers, common_values, strongest_frames
+from heapsnap_ext.analysis.attribution import blame_direct_callers, common_values, strongest_frames, translate
 
 HIDDEN, NO_FRAME, FOCUSED = 0, 1, 255
 # An import ranks with the user's code, so that what a library allocates while it loads is "imports" and what the
@@ -59,6 +60,16 @@ class FrameRanks:
             wrappers = bytes(kind is CodeKind.ALLOCATOR for kind in self.kinds)
             blame_direct_callers(blamed, stacks.parents, stacks.frame_ids, written, wrappers)
         return blamed
+
+    @cached_property
+    def import_marks(self) -> array[int] | None:
+        """For each stack, 1 if an import takes the blame and else 0. None if there is no import."""
+        if CodeKind.IMPORT not in self.kinds:
+            return None
+        stacks = self._stacks
+        ranks = bytes(map(RANKS.__getitem__, self.kinds))
+        blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames), self.is_loop)
+        return translate(blamed, array("I", (kind is CodeKind.IMPORT for kind in self.kinds)))
 
     def loop_starters(self, blamed: array[int]) -> dict[int, int]:
         """For each blamed frame that only ever runs under one line of the user's that started a loop, that line."""

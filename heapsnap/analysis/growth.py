@@ -2,7 +2,7 @@
 
 A line's growth is what it gained in several steps and never gave back, if that is well above what comes and goes on it.
 It is growing if the last fifth of the run's wall time still added to that at something like the earlier pace.
-A line that is emptied as the run ends is judged up to that fall.
+The run begins after its first imports, and a line that is emptied as it ends is judged up to that fall.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from heapsnap_ext.analysis.trends import LAST_MOMENT, find_climbs
 
 _SHORTEST_GAP_NS = 5_000_000  # between readings: in a short run, wall time says more of the scheduler than the program
 _CLEAN_UP_SHARE = 0.005  # of the heap: a reading that frees less does not show a clean-up
+_INTERPRETER_BYTES, _START_UP_SHARE = 1 << 20, 0.05  # beside its imports, before a program has begun its work
 _MIN_BYTES = 64  # a number that gains digits is no growth
 
 
@@ -79,7 +80,7 @@ def growth_over(
         return []
     if process.exit_ns:  # no program is idle while it exits
         clocks_ns = [min(clock_ns, (process.end.elapsed_ns or 0) - process.exit_ns) for clock_ns in clocks_ns]
-    moments = _moments(clocks_ns, changes)
+    moments = _moments(clocks_ns, changes, _end_of_start_up(blame, changes))
     found = []
     for climb in find_climbs([*changes], moments, blame.groups, blame.group_limit, max(min_bytes, _MIN_BYTES)):
         if climb.is_freed and process.ending.kind == EndingKind.RUNNING:
@@ -104,14 +105,31 @@ def series(blame: Blame, process: Process, groups: Sequence[int]) -> list[list[i
     return [level[1:] for level in levels]
 
 
-def _moments(clocks_ns: Sequence[int], changes: Sequence[Usage]) -> list[int]:
-    """For each reading, the first of the evenly spaced moments that comes no earlier."""
+def _end_of_start_up(blame: Blame, changes: Sequence[Usage]) -> int:
+    """The last reading at which a Python program had done little but import libraries."""
+    if (marks := blame.frame_ranks.import_marks) is None:
+        return 0
+    last = imported_bytes = other_bytes = 0
+    for index, change in enumerate(changes):
+        by_mark = {mark: size_bytes for mark, size_bytes, _ in change.regroup(marks)}
+        imported_bytes += by_mark.get(1, 0)
+        other_bytes += by_mark.get(0, 0)
+        if other_bytes > _INTERPRETER_BYTES + _START_UP_SHARE * imported_bytes:
+            break
+        if by_mark.get(1, 0) > abs(by_mark.get(0, 0)):
+            last = index
+    return last
+
+
+def _moments(clocks_ns: Sequence[int], changes: Sequence[Usage], start: int) -> list[int]:
+    """For each reading, the first of the evenly spaced moments that comes no earlier. They begin at `start`."""
     totals = [change.total_bytes for change in changes]
     clean_up = len(totals)
     while clean_up > 1 and totals[clean_up - 1] <= 0:
         clean_up -= 1
     gaps_ns = [later - earlier for earlier, later in pairwise(clocks_ns)]
     gaps_ns[: clean_up - 1] = [max(gap_ns, _SHORTEST_GAP_NS) for gap_ns in gaps_ns[: clean_up - 1]]
+    gaps_ns[:start] = [0] * start
     # Once the final clean-up is under way, the time that it takes is no pause in the growth before it.
     min_freed_bytes = _CLEAN_UP_SHARE * sum(totals[:clean_up])
     freeing = [index for index in range(clean_up, len(totals)) if -totals[index] > min_freed_bytes]

@@ -20,9 +20,9 @@ class ThreadShare(NamedTuple):
 
 def largest_thread_share(blame: Blame, row: Row, live: Usage, allocated: Usage) -> ThreadShare | None:
     """None if it would be no news: the line's threads hold much the same, or the main thread holds most."""
-    if not blame.stacks.twins:
-        return None
     names = [dict(labels).get("thread", "") for labels in blame.stacks.label_sets]
+    if len(set(names)) == 1:
+        return None
     live_bytes = _bytes_by_thread(blame, row.group, live, names)
     thread, size_bytes = next(iter(live_bytes.most_common(1)), ("", 0))
     if size_bytes >= _MOST * row.size_bytes:

@@ -7,6 +7,7 @@ from profiles import ProfileBuilder, profile_of
 from heapsnap.analysis.blame import Blame
 from heapsnap.analysis.growth import Trend, find_growth, growth_over, series
 from heapsnap.model import Ending, EndingKind
+from heapsnap.model.frame import IMPORT_FRAME
 
 MIB = 1 << 20
 SHAPES = {
@@ -71,6 +72,13 @@ def test_neither_a_slow_clean_up_nor_an_interpreters_teardown_is_a_pause():
     assert growth_of(profile_of(*heaps, at_ms=range(0, 10_100, 100)))["leak"].trend == Trend.GROWING
     heaps, at_ms = [*timeline("leak"), timeline("leak")[-1]], [*range(0, 1010, 10), 2000]
     assert growth_of(profile_of(*heaps, at_ms=at_ms, exit_ns=990_000_000))["leak"].trend == Trend.GROWING
+
+
+def test_slow_imports_do_not_make_the_work_after_them_look_like_one_step():
+    loading = [{(IMPORT_FRAME,): step * MIB} for step in range(50)]
+    working = [loading[-1] | {"leak": step * MIB} for step in range(1, 31)]
+    at_ms = [*range(0, 10_000, 200), *range(10_000, 10_600, 20)]
+    assert growth_of(profile_of(*loading, *working, at_ms=at_ms))["leak"].trend == Trend.GROWING
 
 
 def test_a_workers_last_task_is_no_growth():
