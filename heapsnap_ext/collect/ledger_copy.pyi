@@ -36,6 +36,6 @@ class LedgerCopy:
         """By their keys in `Process.measures`: allocated, temporary, regrown and lifetime. Only once."""
 
     def timeline(self, stride: int) -> Timeline:
-        """The start, the peak, the end, the named snapshots and every so many others. Only once."""
+        """The start, the peak, the end, the named snapshots and every so many others. Once, after `measures`."""
 
     def failures(self) -> list[FailedAllocation]: ...

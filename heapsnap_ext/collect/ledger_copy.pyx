@@ -345,7 +345,15 @@ cdef class LedgerCopy:
             moments.append(moment_of(&later, sums.take()))
             later = earlier
         moments.append(moment_of(&start, Usage()))
+        self.release_counters()
         return Timeline(moments[::-1], len(moments) - 1 - moments_after_peak)
+
+    cdef int release_counters(self) except -1:
+        """The caller still holds the state, whose memory the reports can use better."""
+        self.counters.clear()
+        self.history.clear()
+        self.node_sums, self.header.stack_count, self.view.ledger.history_count = None, 0, 0
+        return 0
 
     cdef void rewind(self, NodeSums sums, uint32_t segment) noexcept:
         """Takes the live amounts back to where a segment began, and adds up what has changed since then."""

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import pytest
-from recording import PROGRAMS, functions, record
-from support import compile_program
+from recording import CORE_FLAGS, PROGRAMS, functions, record
+from support import compile_program, run
 
 
 class Instant(NamedTuple):
@@ -120,3 +120,9 @@ def test_snapshots_in_wall_time_are_instants_too(tmp_path, replay):
     assert places == sorted(places)
     assert 3 < len(places) <= 20
     assert profile.peak.total_bytes == max(instant.heap_bytes + instant.extra_bytes for instant in instants)
+
+
+@pytest.mark.parametrize("arguments", [(), ("wall",)], ids=["byte time", "wall time"])
+def test_the_ledger_adds_up_after_a_death_at_any_point(tmp_path, arguments):
+    program = compile_program(PROGRAMS / "dying_ledger.c", tmp_path / "dying_ledger", *CORE_FLAGS)
+    assert int(run(program, *arguments).stdout) > 5000

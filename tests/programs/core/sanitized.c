@@ -24,7 +24,9 @@ int host_open_state(struct hs_config *config) {
 
 void *host_find_next(const char *name) { return dlsym(RTLD_NEXT, name); }
 
-void mmap_hooks_init(void) {} // the sanitizer keeps its own mmap too
+// The sanitizer keeps its own mmap too.
+void mmap_hooks_init(void) {}
+void record_early_arenas(void) {}
 
 static void mapping_step(uint64_t random, const struct caller *caller) {
     struct thread *thread = enter_core();
@@ -33,9 +35,12 @@ static void mapping_step(uint64_t random, const struct caller *caller) {
     uint32_t stack = capture_stack(thread, caller);
     uintptr_t start = (1 + random % 64) * page_bytes();
     if (mappings_lock()) {
-        mappings_add(thread, (struct span){start, start + (1 + random % 7) * page_bytes()}, random & 64 ? stack : 0);
+        struct span span = {start, start + (1 + random % 7) * page_bytes()};
+        mappings_add(thread, span, random & 64 ? stack : 0, HS_MAPPED);
         mappings_unlock();
     }
+    if (random % 20 == 0)
+        thread_label_rename(thread, random & 128 ? "odd" : "even", 3, NAMED_BY_SYSTEM_CALL);
     if (random % 50 == 0)
         events_take_named_snapshot("named", 5);
     forget_unloaded_modules();
