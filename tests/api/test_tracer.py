@@ -8,6 +8,7 @@ import pytest
 
 import heapsnap
 from heapsnap import HeapsnapError, Tracer
+from heapsnap_ext.api import embedded_core
 
 MB = 1_000_000
 BLOCK_BYTES = sys.getsizeof(bytes(MB))
@@ -160,3 +161,12 @@ def test_the_tracemalloc_engine_samples_a_peak_between_snapshots():
         del kept
     assert on_block_line(tracer.profile.peak) == [(BLOCK_BYTES, 1)]
     assert tracer.profile.processes[0].peak_is_sampled
+
+
+def test_an_unknown_python_gets_tracemalloc_unless_the_hooks_were_asked_for(monkeypatch):
+    monkeypatch.setattr(embedded_core, "start", lambda *arguments: embedded_core.UNKNOWN_PYTHON)
+    with heapsnap.trace() as tracer:
+        kept = block()
+    assert on_block_line(tracer.profile.end) == [(sys.getsizeof(kept), 1)] and tracer.profile.combined.peak_is_sampled
+    with pytest.raises(HeapsnapError, match="cannot read this version"):
+        Tracer(tracer="hooks").start()

@@ -9,7 +9,7 @@
 #include "heap/sampling.h"
 
 enum { MEMORY = 1, OBJECTS = 2 }; // PyMemAllocatorDomain
-enum { MOST_POOLED_BYTES = 512 };
+enum { MOST_POOLED_BYTES = 512, LEAST_ARENA_BYTES = 256 << 10 };
 
 // Written by the one thread that installs or removes the hooks.
 static struct python_allocator originals[OBJECTS + 1];
@@ -101,10 +101,10 @@ static const struct python_allocator HOOKS[] = {
     [OBJECTS] = {NULL, OBJECTS_malloc, OBJECTS_calloc, OBJECTS_realloc, OBJECTS_free},
 };
 
-// Arenas are not the program's own mappings.
+// pymalloc's arenas are not the program's own mappings. Smaller pieces hold Python's frames, and are.
 static void *allocate_arena(void *context, size_t size) {
     bool was_inside = this_thread.inside;
-    this_thread.inside |= size >= 256 << 10; // smaller pieces are the interpreter's stacks of frames
+    this_thread.inside |= size >= LEAST_ARENA_BYTES;
     void *arena = original_arenas.allocate(context, size);
     this_thread.inside = was_inside;
     return arena;
@@ -115,7 +115,8 @@ static void *allocate_arena(void *context, size_t size) {
 static struct python_allocator *beneath_tracemalloc(int domain) {
     struct python_allocator top;
     python.get_allocator(domain, &top);
-    bool is_built_in = span_holds(python.span, (uintptr_t)top.malloc) && span_holds(python.span, (uintptr_t)top.context);
+    bool is_built_in =
+        span_holds(python.span, (uintptr_t)top.malloc) && span_holds(python.span, (uintptr_t)top.context);
     // The debug hooks are built in too. Their context starts with the domain's letter.
     return is_built_in && *(uintptr_t *)top.context != (domain == MEMORY ? 'm' : 'o') ? top.context : NULL;
 }

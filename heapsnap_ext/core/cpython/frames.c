@@ -18,8 +18,8 @@ struct python_level {
     uintptr_t instruction; // points into the code object, so it tells the function too
     uint64_t hash;         // of the instructions up to this level
     // These two are set only up to the walker's `numbered_count`.
-    uint32_t number;       // as a frame; HS_FRAME_HIDDEN for a shim or a frame that has not started
-    uint16_t path_length;  // with this level's frame
+    uint32_t number;      // as a frame; HS_FRAME_HIDDEN for a shim or a frame that has not started
+    uint16_t path_length; // with this level's frame
 
     uint16_t module_level; // of the innermost module body that is being imported, up to this level; or 0
 };

@@ -47,7 +47,8 @@ static bool find_functions(void) {
 
 // Debug and 32-bit builds lay their objects out differently, as those that trace references did to 3.12.
 static bool is_usual_build(const struct layout *layout) {
-    return sizeof(void *) == 8 && !python_find("_Py_NegativeRefcount") && (layout->minor > 12 || !python_find("_Py_ForgetReference"));
+    return sizeof(void *) == 8 && !python_find("_Py_NegativeRefcount") &&
+           (layout->minor > 12 || !python_find("_Py_ForgetReference"));
 }
 
 static bool executable_is_python(void) {

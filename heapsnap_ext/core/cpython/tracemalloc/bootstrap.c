@@ -81,7 +81,8 @@ static bool is_reading_due(uint64_t size_bytes, int64_t now_ns) {
         return true;
     uint64_t change_bytes = size_bytes > shown_bytes ? size_bytes - shown_bytes : shown_bytes - size_bytes;
     return spent_ns < SPARE_READING_NS + (now_ns - start_ns) / TIME_SHARE &&
-           (change_bytes > LEAST_CHANGE_BYTES + shown_bytes / PEAK_STEP || now_ns - last_reading_ns > READING_PERIOD_NS);
+           (change_bytes > LEAST_CHANGE_BYTES + shown_bytes / PEAK_STEP ||
+            now_ns - last_reading_ns > READING_PERIOD_NS);
 }
 
 // Before 3.12, the tuples of the traces would set off collections that the program does not have alone.

@@ -116,7 +116,8 @@ static void read_ledger(const struct ledger_view *view, uint32_t stack_count, vo
     tally->peak = ledger->peak.totals;
     tally->readings = ledger->readings;
     tally->has_lost_blocks = LOAD(store.header->lost_blocks);
-    tally->has_caveats = tally->has_lost_blocks || LOAD(store.header->flags) & ~(HS_OPEN_FREE_LISTS | HS_TOO_MANY_STACKS);
+    tally->has_caveats =
+        tally->has_lost_blocks || LOAD(store.header->flags) & ~(HS_OPEN_FREE_LISTS | HS_TOO_MANY_STACKS);
     tally->start_ns = ledger->start_ns;
     tally->is_copied = wishes->copy_file >= 0 && copy_state(wishes->copy_file, stack_count);
     struct hs_amount live = {0}, allocated = {0};
