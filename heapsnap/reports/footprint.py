@@ -80,7 +80,7 @@ def gap_section(profile: Profile, members: Sequence[Process], blame: Blame, styl
     if gap.parts.heap_bytes is not None:
         heading += f", of which {format_bytes(gap.parts.heap_bytes)} is live heap"
     first, *others = (_cause_lines(profile, footprint, cause, blame, style) for cause in gap.causes)
-    return titled(heading, [*first, *(line for lines in others for line in lines)], style, len(first) + len(others))
+    return titled(heading, [*first, *(line for lines in others for line in lines)], style, min(len(first), 2))
 
 
 def _untouched_section(members: Sequence[Process], style: Style) -> Section | None:

@@ -11,7 +11,10 @@ from recording import functions
 from support import HEAPSNAP, ROOT, compile_program, heapsnap, missing, run
 
 from heapsnap import Profile, load
+from heapsnap.analysis.blame import Blame
 from heapsnap.collect.footprint.journal import Journal
+from heapsnap.reports.footprint import gap_section
+from heapsnap.reports.style import Style
 from heapsnap_ext.collect.address_space import parse_regions
 
 MIB = 1 << 20
@@ -78,7 +81,8 @@ def test_each_part_has_its_size_and_line_and_they_add_up_to_pss(scenes, scene, p
 def test_free_memory_agrees_with_mallinfo_and_the_summary_names_what_pins_it(scenes):
     profile, _, free_bytes, summary = play(scenes, "pinned")
     assert profile.footprint.end.allocator_free_bytes == about(free_bytes)
-    assert "in note" in summary.partition("pinned there by")[2] and "malloc_trim" in summary
+    assert "in note" in summary.partition("pinned there by")[2].splitlines()[1]
+    assert "malloc_trim" in gap_section(profile, profile.processes, Blame(profile.stacks), Style()).lines[-1]
 
 
 def test_free_memory_agrees_with_jemallocs_statistics(scenes):

@@ -18,9 +18,8 @@ def note_unnamed_memory(file: int) -> None:
     known_bytes = memory.start_anonymous_bytes + memory.unseen_bytes + memory.peak_live_bytes * (1 + _TABLES_PER_BYTE)
     (anonymous_kib,) = proc.status_fields(os.getpid(), b"RssAnon")
     if memory.unnamed_bytes or (int(anonymous_kib or 0) << 10) - known_bytes >= _LEAST_UNEXPLAINED_BYTES:
-        from heapsnap.collect.footprint.survey import Recording, Survey
+        from heapsnap.collect.footprint.survey import Survey
 
         with suppress(OSError):
-            recording = Recording.read(file)
-            survey = Survey(os.getpid(), recording._replace(memory=recording.memory._replace(starts_late=True)))
-            mapped_state.write_unseen(file, recording.memory.unseen_bytes, survey.unnamed_unseen_bytes())
+            unnamed_bytes = Survey(os.getpid(), file).unnamed_unseen_bytes(starts_late=True)
+            mapped_state.write_unseen(file, memory.unseen_bytes, unnamed_bytes)

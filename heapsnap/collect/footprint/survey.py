@@ -86,10 +86,16 @@ class SharedMapping(NamedTuple):
 
 
 class Survey:
-    """`parent` is the survey of the process that this one is a fork of. Raises OSError if /proc refuses."""
+    """Raises OSError if /proc refuses. The process runs meanwhile, so its state is read both before and after."""
 
-    def __init__(self, pid: int, recording: Recording | None, parent: Survey | None = None) -> None:
+    def __init__(self, pid: int, state_file: int | None, parent: Survey | None = None) -> None:
+        """`parent` is the survey of the process that this one is a fork of."""
+        earlier = None if state_file is None else Recording.read(state_file)
         folder, smaps = _read_smaps(pid)
+        recording = None
+        if earlier and state_file is not None:
+            recording = Recording.read(state_file)
+            recording = recording._replace(memory=_with_most_live(earlier.memory, recording.memory))
         self.recording, self.parent = recording, parent
         self.space = AddressSpace(folder)
         self.blocks = BlockMap(self.space, recording.memory) if recording and self.space.shows_memory else None
@@ -97,18 +103,18 @@ class Survey:
         self.pieces: list[tuple[Piece, Amount]] = []  # of private anonymous memory
         self.shared: list[SharedMapping] = []
         self.site_bytes: Counter[int] = Counter()  # resident
-        self._claim_spans()
+        self._claim_spans(earlier)
         regions = parse_regions(smaps)
         self.anonymous_bytes = sum(map(attrgetter("anonymous_bytes"), regions))
         self._take_in(regions)
 
-    def unnamed_unseen_bytes(self) -> int:
+    def unnamed_unseen_bytes(self, *, starts_late: bool = False) -> int:
         """Of the anonymous memory that was mapped where no hook saw it, what cannot be a recorded allocator's."""
         if not self.recording or not self.blocks:
             return 0
         memory, amounts = self.recording.memory, self.amounts
         unnamed_bytes = amounts[Use.UNNAMED].resident_bytes
-        if memory.starts_late or not memory.is_glibc:
+        if starts_late or memory.starts_late or not memory.is_glibc:
             # The allocators may have arenas among it: from before the session, or by raw system calls of their own.
             allocator_bytes = amounts[Use.ALLOCATOR].resident_bytes
             own_bytes = sum(
@@ -116,20 +122,23 @@ class Survey:
             )
             old_bytes = memory.start_anonymous_bytes + max(memory.peak_live_bytes - own_bytes, 0)
             unnamed_bytes -= max(old_bytes - (allocator_bytes - own_bytes), 0)
+        if unnamed_bytes >= mapped_state.LEAST_UNSEEN_BYTES:
+            unnamed_bytes = min(unnamed_bytes, self._still_unnamed_bytes())
         return unnamed_bytes if unnamed_bytes >= mapped_state.LEAST_UNSEEN_BYTES else 0
 
-    def _claim_spans(self) -> None:
+    def _still_unnamed_bytes(self) -> int:
+        """A block with a mapping of its own may have been freed since the regions were listed."""
+        return sum(
+            min(amount.resident_bytes, self.space.pages(piece.start, piece.end).resident_bytes)
+            for piece, amount in self.pieces
+            if piece.use is Use.UNNAMED and not self.space.glibc_bytes_at(piece.start, piece.end)
+        )
+
+    def _claim_spans(self, earlier: Recording | None) -> None:
         """Each layer is in order, and has a say only where those before it have none."""
-        mapped: list[Piece] = []
-        self._stacks: list[Piece] = []
-        self._shared_ranges: list[Piece] = []
-        for start, end, site in self.recording.ranges if self.recording else ():
-            assert self.recording
-            use = _USES.get(self.recording.sites[site].kind)
-            layer = self._shared_ranges if use is None else self._stacks if use is Use.STACK else mapped
-            layer.append(Piece(start, end, use or Use.MAPPED, site, is_own=True))
+        mapped, self._stacks, self._shared_ranges = _sorted_ranges(self.recording)
         large = [Piece(*span, Use.ALLOCATOR, is_own=True) for span in self.blocks.large_spans()] if self.blocks else []
-        self._layers = [mapped, large]
+        self._layers = [mapped, large, _sorted_ranges(earlier)[0]]
         if self.parent:
             self._layers += [[Piece(*piece[:3]) for piece in layer] for layer in self.parent._layers]
 
@@ -186,7 +195,8 @@ class Survey:
 
     def _heaps_in(self, region: Region) -> list[Piece]:
         """Those of glibc's arenas, which large blocks divide into pieces that have no header of their own."""
-        heaps, address = [], region.start
+        heaps: list[Piece] = []
+        address = region.start
         while address < region.end and region.path != b"[heap]" and len(heaps) < _MOST_HEAPS:
             size_bytes = self.space.glibc_bytes_at(address, region.end)
             heaps.append(Piece(address, address + size_bytes, Use.ALLOCATOR))
@@ -246,6 +256,25 @@ class Survey:
         if self.space.shows_pages and region.exclusive_bytes < region_bytes:
             return Amount(*self.space.pages(piece.start, piece.end))
         return Amount(*(each * size_bytes // region_bytes for each in (region.resident_bytes, region.exclusive_bytes)))
+
+
+def _with_most_live(before: Memory, after: Memory) -> Memory:
+    """Blocks that came or went between the two must not pass for free memory."""
+    highest_bytes = after.peak_live_bytes * (after.peak_live_bytes > before.peak_live_bytes)
+    return after._replace(live_bytes=max(before.live_bytes, after.live_bytes, highest_bytes))
+
+
+def _sorted_ranges(recording: Recording | None) -> tuple[list[Piece], list[Piece], list[Piece]]:
+    """Those of private memory, of threads' stacks and of shared memory."""
+    private: list[Piece] = []
+    stacks: list[Piece] = []
+    shared: list[Piece] = []
+    sites = recording.sites if recording else []
+    for start, end, site in recording.ranges if recording else ():
+        use = _USES.get(sites[site].kind)
+        layer = shared if use is None else stacks if use is Use.STACK else private
+        layer.append(Piece(start, end, use or Use.MAPPED, site, is_own=True))
+    return private, stacks, shared
 
 
 def _read_smaps(pid: int) -> tuple[str, bytes]:

@@ -70,17 +70,11 @@ class Surveyor:
     def _survey_one(self, member: Member, parent: Survey | None) -> Survey:
         """It brings the member's counts to the survey's instant."""
         with self._folder.opened_state(member.name) as file:
-            recording = Recording.read(file) if member.memory and file is not None else None
-            survey = Survey(member.pid, recording, parent)
-            # Yama lets only a process's ancestors read its memory, so the supervisor's survey is the better one.
-            if not survey.space.shows_memory and not self._is_supervisors:
-                raise PermissionError
-            if recording and file is not None:
-                # Blocks that came or went meanwhile must not pass for free memory.
-                before, after = recording.memory, mapped_state.read_memory(file)
-                highest_bytes = after.peak_live_bytes * (after.peak_live_bytes > before.peak_live_bytes)
-                member.memory = after._replace(live_bytes=max(before.live_bytes, after.live_bytes, highest_bytes))
-                survey.recording = recording._replace(memory=member.memory)
+            survey = Survey(member.pid, file if member.memory else None, parent)
+        # Yama lets only a process's ancestors read its memory, so the supervisor's survey is the better one.
+        if not survey.space.shows_memory and not self._is_supervisors:
+            raise PermissionError
+        member.memory = survey.recording.memory if survey.recording else member.memory
         if not recount(member):
             raise ProcessLookupError
         member.counts = member.counts._replace(

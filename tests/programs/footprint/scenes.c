@@ -19,7 +19,7 @@
 enum { MIB = 1 << 20, SIZE = 64 * MIB, ROWS = SIZE / 1008, WRITABLE = PROT_READ | PROT_WRITE };
 enum { PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
-void *volatile sink, *rows[ROWS];
+void *volatile sink, *rows[ROWS], *notes[ROWS], **next_note = notes;
 char static_data[SIZE];
 
 static void *fill(void *start, size_t size) { return sink = memset(start, 1, size); }
@@ -30,7 +30,7 @@ SCENE live(void) {
         fill(rows[i] = malloc(1000), 1000);
 }
 
-SCENE note(void) { sink = malloc(1000); }
+SCENE note(void) { *next_note++ = malloc(1000); }
 
 SCENE pinned(void) {
     for (int i = 0; i < ROWS; i++) {
