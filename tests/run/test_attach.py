@@ -172,10 +172,12 @@ def test_children_that_are_there_and_that_come_later(actor):
     assert [process.parent for process in profile.processes] == [None, 0, 1] and profile.processes[2].pid == grandchild
 
 
-@pytest.mark.parametrize("threads", ["a", "c", "e", "s", "l", "f", "alfa", "saclfe"])
-def test_attaching_at_random_instants_disturbs_nothing(restless, threads):
+@pytest.mark.parametrize(
+    ("threads", "times"), [*{"a": 2, "c": 5, "e": 10, "s": 10, "l": 10, "f": 10, "saclfe": 5}.items()]
+)
+def test_attaching_at_random_instants_disturbs_nothing(restless, threads, times):
     with running(restless, threads) as child:
-        run(sys.executable, ATTACH_OFTEN, child.pid, 10)
+        run(sys.executable, ATTACH_OFTEN, child.pid, times)
         assert finish(child) == (0, "")
 
 

@@ -73,8 +73,9 @@ class _Search:
         self._mappings, self._mappings_read_s = target.mappings, time.monotonic()
 
     def stop_at_safe_place(self) -> TracedThread:
-        deadline_s = time.monotonic() + self._target.patience_s
-        while time.monotonic() < deadline_s:
+        # Time that is spent waiting for a processor does not count, so a loaded machine gets as many tries.
+        start_s, paused_s = time.thread_time(), 0.0
+        while time.thread_time() - start_s + paused_s < self._target.patience_s:
             self._memory.read(self._target.libc.start, 1)
             if time.monotonic() > self._mappings_read_s + _MAPPINGS_LAST_S:
                 self._mappings, self._mappings_read_s = read_mappings(self._target.living_thread()), time.monotonic()
@@ -82,7 +83,8 @@ class _Search:
                 with suppress(ProcessLookupError):
                     if thread := self._try(thread_id):
                         return thread
-            time.sleep(random.uniform(0, _LONGEST_PAUSE_S))
+            time.sleep(pause_s := random.uniform(0, _LONGEST_PAUSE_S))
+            paused_s += pause_s
         self._target.refuse(f"had no thread at a safe place in time; try again, or {RESTART_ADVICE}")
 
     def _promising_threads(self) -> list[int]:
