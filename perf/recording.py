@@ -79,7 +79,8 @@ def beside_memray(name: str, size: int) -> list[Entry]:
 
 def redis() -> list[Entry]:
     driver: Command = [by.PYTHON, PROGRAMS / "redis_load.py"]
-    return [replace(entry, run=[*driver, *entry.run]) for entry in beside_heaptrack("redis-server")]
+    # heaptrack sees none of jemalloc's blocks here, so its time is not the one to beat.
+    return [replace(entry, run=[*driver, *entry.run], is_rival=False) for entry in beside_heaptrack("redis-server")]
 
 
 ALLOCATORS = [

@@ -76,9 +76,11 @@ _TCMALLOC = """
     tc_deletearray_aligned_nothrow(block) tc_deletearray_sized_aligned(block)
 """
 
+# These are called through pointers, so that unlike Allocator::FreeData they are never inlined.
 _DUCKDB = """
-    _ZN6duckdb9Allocator12AllocateDataEm(_,size) _ZN6duckdb9Allocator14ReallocateDataEPhmm(_,block,_,size)
-    _ZN6duckdb9Allocator8FreeDataEPhm(_,block)
+    _ZN6duckdb9Allocator15DefaultAllocateEPNS_20PrivateAllocatorDataEm(_,size)
+    _ZN6duckdb9Allocator17DefaultReallocateEPNS_20PrivateAllocatorDataEPhmm(_,block,_,size)
+    _ZN6duckdb9Allocator11DefaultFreeEPNS_20PrivateAllocatorDataEPhm(_,block)
 """
 
 _OPERATORS = """

@@ -91,7 +91,7 @@ static struct span code_around(const struct loaded_module *module, uintptr_t add
 }
 
 const char *entries_install(const struct loaded_module *module, const struct plan *plan, struct entries *entries) {
-    bool is_malloc = module->span.start == allocator.span.start && !allocator.is_bypassed;
+    bool is_malloc = module->span.start == allocator.span.start && !allocator.is_overridden;
     static const struct entry *wanted[MOST_ENTRIES]; // under the modules' lock; the thread may have little stack
     size_t count = 0;
     for (const struct entry *each = plan->entries; each < plan->entries + plan->entry_count; each++)

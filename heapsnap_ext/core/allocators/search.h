@@ -7,7 +7,7 @@
 enum query_part { QUERY_CACHE_FOLDER, QUERY_PYTHON, QUERY_RELEASE, QUERY_NAMED_ALLOCATORS, QUERY_TERMS };
 const char *query_part(enum query_part part);
 
-// False for most libraries, without a look at their files.
+// False for most libraries, without opening their files.
 bool search_is_worthwhile(const struct loaded_module *module);
 
 // A module's symbols, in its mapped file.

@@ -33,7 +33,7 @@ struct job {
     size_t count;
     bool undoing, failed, is_unsettled;
     unsigned long long settled_loads;
-    bool may_be_replaced[FILTER_SIZE]; // by address, so that most slots need no look at their names
+    bool may_be_replaced[FILTER_SIZE]; // by address, so that most slots are passed over without comparing names
     uintptr_t open_page;               // made writable; 0 if none is
     int open_protection;
     const char *wanted_name;

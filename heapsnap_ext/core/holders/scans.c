@@ -152,7 +152,7 @@ __attribute__((noinline)) static void start_copy(struct wishes wishes, uintptr_t
     shared->has_python = wishes.has_python;
     shared->counts_older = counts_older;
     shared->misses_blocks =
-        has_older_heap || LOAD(session.has_paused) || LOAD(store.header->lost_blocks) || allocator.is_bypassed;
+        has_older_heap || LOAD(session.has_paused) || LOAD(store.header->lost_blocks) || allocator.is_overridden;
     list_arenas(shared);
     if (wishes.stops_threads)
         other_threads_stop(shared);

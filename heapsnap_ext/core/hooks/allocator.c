@@ -75,7 +75,7 @@ void allocator_init(void) {
     find_functions();
     allocator.span = loader_span(allocator.malloc);
     allocator.is_glibc = span_holds(allocator.span, (uintptr_t)gnu_get_libc_version());
-    allocator.is_bypassed = executable_defines_malloc();
+    allocator.is_overridden = executable_defines_malloc();
     if (allocator.is_glibc)
         malloc_granule_bits = GLIBC_GRANULE_BITS;
     PUBLISH(is_known, true);

@@ -16,7 +16,7 @@ struct allocator {
     void *(*pvalloc)(size_t);
     struct span span; // of the module that defines malloc
     bool is_glibc;
-    bool is_bypassed; // the executable defines malloc, so the hooks are not called
+    bool is_overridden; // the executable defines malloc, so the hooks are not called
 };
 
 extern struct allocator allocator;

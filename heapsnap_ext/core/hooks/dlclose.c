@@ -5,7 +5,7 @@
 #include "hooks/next.h"
 #include "stacks/modules.h"
 
-// As a callback it runs under the loader's lock, so no other thread unmaps a module while it is being looked at.
+// As a callback it runs under the loader's lock, so no other thread unmaps a module while it is being read.
 static int forget(struct dl_phdr_info *first_module, size_t info_bytes, void *unused) {
     forget_unloaded_modules();
     return 1;

@@ -27,7 +27,7 @@ static bool is_direct(const void *next, bool is_basic) {
         return true;
     if (span_holds(module.span, allocator.span.start))
         return true;
-    return is_basic && is_cxx_runtime(&module) && !allocator.is_bypassed;
+    return is_basic && is_cxx_runtime(&module) && !allocator.is_overridden;
 }
 
 __attribute__((noinline)) static void find_route(struct form *form, const char *name, bool is_basic) {

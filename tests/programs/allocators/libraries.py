@@ -32,6 +32,8 @@ def duckdb():
     database, names = duckdb.connect(config={"threads": 2}), iter(range(100))
 
     def work():
+        for _ in range(3):
+            database.sql("select * from range(100000)").fetchall()
         database.execute(f"create table t{next(names)} as select hash(range) from range(2000000)")
 
     return work, lambda kept: database.sql("select sum(memory_usage_bytes) from duckdb_memory()").fetchall()[0][0]

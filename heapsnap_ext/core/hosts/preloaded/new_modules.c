@@ -45,7 +45,7 @@ __attribute__((noinline)) static void prepare_for_deep_binding(void) {
     int saved_errno = errno;
     if (ACQUIRE(is_prepared) || !enter_core())
         return;
-    if (allocator.is_glibc && !allocator.is_bypassed)
+    if (allocator.is_glibc && !allocator.is_overridden)
         redirect_c_library(allocator.span);
     else if (loader_find((uintptr_t)gnu_get_libc_version(), &c_library))
         allocators_patch_c_library(&c_library);
