@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from heapsnap.analysis.blame import Blame, Row
 from heapsnap.analysis.labels import pool_of
-from heapsnap.model import Usage
+from heapsnap.model import Process, StackTable, Usage
 
 _MOST = 2 / 3
 
@@ -18,16 +19,16 @@ class ThreadShare(NamedTuple):
     size_bytes: int
 
 
-def largest_thread_share(blame: Blame, row: Row, live: Usage, allocated: Usage) -> ThreadShare | None:
+def largest_thread_share(blame: Blame, row: Row, live: Usage, processes: Sequence[Process]) -> ThreadShare | None:
     """None if it would be no news: the line's threads hold much the same, or the main thread holds most."""
     names = [dict(labels).get("thread", "") for labels in blame.stacks.label_sets]
-    if len(set(names)) == 1:
+    if len(set(names)) == 1 or not any(_has_threads(blame.stacks, process, names) for process in processes):
         return None
     live_bytes = _bytes_by_thread(blame, row.group, live, names)
     thread, size_bytes = next(iter(live_bytes.most_common(1)), ("", 0))
     if size_bytes >= _MOST * row.size_bytes:
         return ThreadShare(thread, 1, size_bytes) if thread != names[0] else None
-    threads = {*live_bytes, *_bytes_by_thread(blame, row.group, allocated, names)}
+    threads = {*live_bytes}.union(*(_bytes_by_thread(blame, row.group, each.allocated, names) for each in processes))
     by_pool: Counter[str] = Counter()
     for thread, size_bytes in live_bytes.items():
         by_pool[pool_of(thread)] += size_bytes
@@ -35,6 +36,10 @@ def largest_thread_share(blame: Blame, row: Row, live: Usage, allocated: Usage) 
     thread_count = sum(pool_of(thread) == pool for thread in threads)
     is_news = size_bytes >= _MOST * row.size_bytes and thread_count < len(threads)
     return ThreadShare(pool, thread_count, size_bytes) if is_news else None
+
+
+def _has_threads(stacks: StackTable, process: Process, names: list[str]) -> bool:
+    return len({names[stacks.twins.get(stack, 0)] for stack in process.allocated.stacks}) > 1
 
 
 def _bytes_by_thread(blame: Blame, group: int, usage: Usage, names: list[str]) -> Counter[str]:

@@ -15,6 +15,7 @@ from heapsnap.reports.style import Style
 
 _ROWS = 3
 _MIN_SHARE = 0.01  # of the likeliest leak
+_MAJOR_SHARE = 0.05  # of the peak
 _HEADINGS = {
     Trend.GROWING: "Still growing at the end",
     Trend.FREED_AT_EXIT: "Growing until the clean-up at exit",
@@ -52,4 +53,7 @@ def _section(
         others[index:index] = kept_by(profile, processes, blame, leak, style, may_advise=False)[:1]
     count = max(leak.process_count for leak in leaks)
     heading = _HEADINGS[leaks[0].trend] + f", summed over {count:,} processes" * (count > 1)
-    return titled(heading, [first, *remarks, *others], style, 1 + len(remarks))
+    is_minor = (
+        leaks[0].trend != Trend.GROWING or leaks[0].growth_bytes < _MAJOR_SHARE * leaks[0].process.peak.heap_bytes
+    )
+    return titled(heading, [first, *remarks, *others], style, 1 + len(remarks))._replace(is_minor=is_minor)

@@ -13,6 +13,7 @@ from heapsnap.text import fit, width_of
 class Section(NamedTuple):
     lines: list[str]
     essential: int  # so many lines come before any other section's further ones
+    is_minor: bool = False  # it may give way to sections on more memory
 
 
 def titled(heading: str, lines: Sequence[str], style: Style, essential: int = 1) -> Section:
@@ -38,7 +39,7 @@ def remark(first: str, style: Style, more: Sequence[str] = (), separator: str = 
 def share_lines(sections: Sequence[Section], budget: int) -> list[str]:
     """Gives each section its essential lines, in order, and what is left to all in turn."""
     counts = []
-    for lines, essential in sections:
+    for lines, essential, _ in sections:
         wanted = min(essential, len(lines))
         counts.append(wanted if wanted <= budget else 0)
         budget -= counts[-1]

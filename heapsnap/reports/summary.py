@@ -47,15 +47,17 @@ def summary(
     ranks = spread(profile) if len(parts.members) > 1 else None
     head = [headline(profile, process, style), *parts.totals()]
     mapped, leads_with_mapped = mapped_section(profile, process, parts.blame, style), has_much_unseen(process)
+    growth = growth_sections(profile, parts.members, parts.blame, style, builds_result=builds_result)
     sections = [
         parts.failure(),
         mapped if leads_with_mapped else None,
         parts.peak(),
         parts.ranks(ranks),
         parts.processes(ranks) if list_processes else None,
+        *(section for section in growth if not section.is_minor),
         gap_section(profile, parts.members, parts.blame, style),
         mapped_growth_section(profile, parts.members, parts.blame, style),
-        *growth_sections(profile, parts.members, parts.blame, style, builds_result=builds_result),
+        *(section for section in growth if section.is_minor),
         lost_section(profile, process, parts.blame, style),
         None if leads_with_mapped else mapped,
         churn_section(profile, process, parts.blame, style),
@@ -148,7 +150,7 @@ class _Parts:
         if share >= _EXPLAINED_SHARE and self.profile.stacks.twins:
             from heapsnap.analysis.thread_shares import largest_thread_share
 
-            if found := largest_thread_share(self.blame, row, snapshot.usage, self.process.allocated):
+            if found := largest_thread_share(self.blame, row, snapshot.usage, self.members):
                 threads = "thread" if found.thread_count == 1 else f"the {found.thread_count:,} threads"
                 part = "all" if found.size_bytes == row.size_bytes else format_share(found.size_bytes, row.size_bytes)
                 remarks.append(remark(f"{part} of it from {threads} {printable(found.name)}", self.style))

@@ -201,6 +201,15 @@ def test_one_thread_or_pool_that_holds_most_of_a_line_is_named(by_thread, expect
     assert summary(builder.profile()).endswith(f"in work\n    {expected}" if expected else "in work")
 
 
+def test_the_only_thread_of_a_process_is_not_named():
+    builder = ProfileBuilder()
+    builder.process({"launch a.c:9": 100})
+    builder.process(
+        Usage.from_rows([(builder.stacks.labelled(builder.stack("work a.c:1"), {"thread": "app"}), MIB, 1)])
+    )
+    assert "thread" not in summary(builder.profile())
+
+
 def test_stripped_code_that_holds_much_gets_the_command_that_names_it():
     builder = ProfileBuilder()
     builder.process({(Frame("", module="/opt/app", address=9),): MIB, "f a.c:1": MIB})
