@@ -71,7 +71,7 @@ class NamedStacks:
 
 
 def snapshot_of(tally: Tally, namer: Namer, label: str) -> Snapshot:
-    amounts = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "mapped_bytes", "rss_bytes")
+    amounts = ("time", "elapsed_ns", "heap_bytes", "extra_bytes", "mapped_bytes", "unseen_bytes", "rss_bytes")
     return DeferredSnapshot.of(tally.usage, namer, label=label, **{name: getattr(tally, name) for name in amounts})
 
 

@@ -16,6 +16,7 @@ class Tally:
     heap_bytes: int
     extra_bytes: int
     mapped_bytes: int
+    unseen_bytes: int
     rss_bytes: int
     peak_bytes: int  # useful ones
     live_blocks: int

@@ -81,7 +81,7 @@ def scan():
 
 
 cdef class Tally:
-    cdef readonly int64_t time, elapsed_ns, heap_bytes, extra_bytes, mapped_bytes, rss_bytes, peak_bytes
+    cdef readonly int64_t time, elapsed_ns, heap_bytes, extra_bytes, mapped_bytes, unseen_bytes, rss_bytes, peak_bytes
     cdef readonly int64_t live_blocks, allocated_bytes, allocated_blocks
     cdef readonly bint has_lost_blocks, has_caveats
     cdef readonly object usage
@@ -113,6 +113,7 @@ def tally(bytes label=None, bint wants_usage=False, int copy_file=-1):
     result.time, result.elapsed_ns = seen.totals.time, seen.readings.clock_ns - seen.start_ns
     result.heap_bytes, result.extra_bytes = seen.totals.heap_bytes, seen.totals.extra_bytes
     result.mapped_bytes, result.rss_bytes = seen.readings.mapped_bytes, seen.readings.rss_bytes
+    result.unseen_bytes = seen.readings.unseen_bytes
     result.peak_bytes, result.live_blocks = seen.peak.heap_bytes, seen.live.blocks
     result.allocated_bytes, result.allocated_blocks = seen.allocated.size_bytes, seen.allocated.blocks
     result.has_lost_blocks, result.has_caveats = seen.has_lost_blocks, seen.has_caveats

@@ -144,9 +144,11 @@ class Survey:
 
     def _take_in(self, regions: list[Region]) -> None:
         module_starts: dict[int, int] = {}
+        module_start = 0  # of the nearest file below
         for previous, region in zip([None, *regions], regions, strict=False):
-            if region.inode and not region.offset:
+            if region.inode and not region.offset and region.resident_bytes and not region.is_shared:
                 module_starts[region.inode] = region.start
+            module_start = module_starts.get(region.inode, module_start)
             path = region.path
             if (region.is_profilers and not region.inode) or (b"heapsnap" in path and _PROFILERS_FILE.search(path)):
                 self.amounts[Use.PROFILER].add(region)
@@ -156,7 +158,6 @@ class Survey:
                 self.amounts[Use.FILE].add(region)
             elif region.resident_bytes:
                 before = previous if previous and previous.end == region.start else None
-                module_start = module_starts.get(before.inode, 0) if before else 0
                 self._measure(region, [*self._pieces_of(region, before, module_start)])
 
     def _take_in_shared(self, region: Region) -> bool:
@@ -183,15 +184,16 @@ class Survey:
                 yield piece
             elif region.path == b"[heap]":
                 yield from self._divide_break(piece)
-            elif module_start and piece.start == region.start:
-                is_small = piece.end - piece.start <= _SMALL_BYTES or not self.space.shows_memory
-                data_end = piece.end if is_small else _within(piece, self.space.module_end(module_start))
-                yield Piece(piece.start, data_end, Use.FILE)
-                yield from self._find_mallocs(data_end, piece.end)
             elif self._may_lack_stacks() and piece.start == region.start and _is_guard(before):
                 yield piece._replace(use=Use.STACK)
             else:
-                yield from self._find_mallocs(piece.start, piece.end)
+                follows_file = bool(before and before.inode and piece.start == region.start)
+                if follows_file and (piece.end - piece.start <= _SMALL_BYTES or not self.space.shows_memory):
+                    data_end = piece.end
+                else:
+                    data_end = _within(piece, self.space.module_end(module_start))
+                yield Piece(piece.start, data_end, Use.FILE)
+                yield from self._find_mallocs(data_end, piece.end)
 
     def _heaps_in(self, region: Region) -> list[Piece]:
         """Those of glibc's arenas, which large blocks divide into pieces that have no header of their own."""

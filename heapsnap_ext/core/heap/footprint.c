@@ -38,13 +38,13 @@ static bool may_have_copied_much(const struct hs_memory *memory) {
 
 static bool is_worth_a_survey(const struct hs_memory *memory) {
     const struct hs_totals *totals = &store.header->ledger.totals;
-    int64_t unexplained_bytes = memory->end.anonymous_bytes - memory->start_anonymous_bytes - memory->unseen_bytes -
-                                memory->end_profiler_bytes - LOAD(totals->heap_bytes) - LOAD(totals->extra_bytes);
+    int64_t known_bytes = memory->start_anonymous_bytes + memory->end_profiler_bytes + LOAD(memory->unseen_bytes) +
+                          LOAD(totals->heap_bytes) + LOAD(totals->extra_bytes);
     // Too little is resident if blocks were never touched, and they may hide as much other memory.
-    unexplained_bytes = __builtin_llabs(unexplained_bytes);
+    int64_t unexplained_bytes = __builtin_llabs(memory->end.anonymous_bytes - known_bytes);
     return (memory->end.anonymous_bytes >= LEAST_UNEXPLAINED_BYTES && unexplained_bytes >= LEAST_UNEXPLAINED_BYTES &&
             unexplained_bytes >= memory->end.anonymous_bytes / UNEXPLAINED_SHARE) ||
-           memory->shared_object_bytes >= LEAST_SHARED_BYTES || may_have_copied_much(memory);
+           LOAD(memory->shared_object_bytes) >= LEAST_SHARED_BYTES || may_have_copied_much(memory);
 }
 
 void footprint_note_end(void) {

@@ -28,7 +28,8 @@ static void count_as_heap(struct thread *thread, uint32_t stack, int64_t change_
     const int64_t most_bytes = (int64_t)INT32_MAX * page_bytes();
     for (int64_t part_bytes; change_bytes; change_bytes -= part_bytes) {
         part_bytes = change_bytes > most_bytes ? most_bytes : change_bytes < -most_bytes ? -most_bytes : change_bytes;
-        struct hs_event event = {.size_bytes = part_bytes, .blocks = part_bytes / (int64_t)page_bytes(), .stack = stack};
+        struct hs_event event = {
+            .size_bytes = part_bytes, .blocks = part_bytes / (int64_t)page_bytes(), .stack = stack};
         events_add(thread, event, (struct hs_event){0});
     }
 }

@@ -57,6 +57,7 @@ struct hs_memory {
 static inline bool is_unseen_kind(uint32_t kind) { return kind <= HS_MAPPED_SHARED; }
 
 static inline int64_t total_unseen_bytes(const struct hs_memory *memory) {
-    int64_t size_bytes = memory->unseen_bytes + memory->unnamed_bytes;
+    int64_t size_bytes = __atomic_load_n(&memory->unseen_bytes, __ATOMIC_RELAXED) +
+                         __atomic_load_n(&memory->unnamed_bytes, __ATOMIC_RELAXED);
     return size_bytes >= HS_LEAST_UNSEEN_BYTES ? size_bytes : 0;
 }
