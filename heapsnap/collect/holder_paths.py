@@ -11,7 +11,7 @@ _ROOTS: dict[int, str] = {
     Step.INTERPRETER: "the Python interpreter",
     Step.THREAD: "a thread's stack",
     Step.THREAD_DATA: "a thread's own data",
-    Step.OTHER_MEMORY: "memory that the program mapped",
+    Step.OTHER_MEMORY: "memory outside the heap",
     Step.OLDER_MEMORY: "memory that heapsnap did not record",
     Step.GARBAGE: "garbage in cycles, not yet collected",
 }

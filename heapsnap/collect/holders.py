@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +14,7 @@ from heapsnap.model import Caveat, CaveatKind, Frame, FrameKind, Process, StackT
 from heapsnap.model.measures import HELD, HELD_AT_PEAK
 from heapsnap.symbols import Module
 from heapsnap_ext.collect.definitions import NativeModule
-from heapsnap_ext.collect.scan_result import OLDER_STACK, SMALL_STACKS, Outcome, Path, Reason, Scan, Step
+from heapsnap_ext.collect.scan_result import OLDER_STACK, SMALL_STACKS, Outcome, Path, Reason, Row, Scan, Step
 from heapsnap_ext.collect.state_file import DamagedStateError
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ _FAILURES: dict[int, str] = {
     Outcome.NO_MEMORY: "there was not enough memory",
     Outcome.NO_PROC: "it could not read /proc",
 }
+_MOST_ROWS, _MINOR_DEPTHS = 5000, (12, 6, 2, 0)
 _FRESH_NS = 1_000_000_000
 
 
@@ -83,34 +85,54 @@ def _measures(
 class _ScanReader:
     def __init__(self, scan: Scan, known: Definitions, reader: FrameReader) -> None:
         self._scan, self._known, self._reader = scan, known, reader
-        self._paths, self._rows = scan.paths(), scan.rows()
+        self._paths = scan.paths()
         self._is_sure = scan.reason == Reason.AT_END and scan.outcome == Outcome.WHOLE
-        stacks = {row.stack for row in self._rows} - _MARKERS.keys()
-        stacks.update(path.place for path in self._paths if path.step == Step.BLOCK)
-        if max(stacks, default=0) >= len(known.nodes):
+        self._step_stacks = {path.place for path in self._paths if path.step == Step.BLOCK}
+        scan.check_rows(len(known.nodes))
+        if max(self._step_stacks, default=0) >= len(known.nodes):
             raise DamagedStateError
-        known.restore(stacks)
+        self._least_bytes = scan.least_of_largest(_MOST_ROWS)
+        self._rows = scan.rows(self._least_bytes)
+        known.restore({row.stack for row in self._rows} - _MARKERS.keys() | self._step_stacks)
         self._stacks = known.nodes
+        self._holders = holders_of_paths(self._paths, self._name_of)
+        self._label_sets: dict[tuple[str, str, int], int] = {}
 
     def holdings(self) -> Holdings:
-        builder, holders = self._reader.builder, holders_of_paths(self._paths, self._name_of)
-        twins, stacks = builder.table.twins, self._stacks
-        markers = {}
-        label_sets: dict[tuple[int, str, int], int] = {}
-        held, lost = [], []
-        for path, type_name, core_stack, blocks, size_bytes in self._rows:
-            if core_stack not in _MARKERS:
-                stack = stacks[core_stack]
-            elif (stack := markers.get(core_stack, 0)) == 0:
-                stack = markers[core_stack] = builder.add([_MARKERS[core_stack]])
-            key = path, type_name, twins.get(stack, 0)
-            if key not in label_sets:
-                labels = builder.table.labels_of(stack) | {"holder": holders[path]}
-                label_sets[key] = builder.label_set_id(labels | {"type": type_name} if type_name else labels)
-            held.append((builder.twin(stack, label_sets[key]), size_bytes, blocks))
-            if self._paths[path].step == Step.UNREACHED:
-                lost.append(held[-1])
-        return Holdings(Usage.from_rows(held), Usage.from_rows(lost) if self._is_sure else None)
+        builder = self._reader.builder
+        markers = {
+            stack: builder.add([_MARKERS[stack]]) for stack in _MARKERS.keys() & {row.stack for row in self._rows}
+        }
+        rows = [self._labelled(row, markers.get(row.stack) or self._stacks[row.stack]) for row in self._rows]
+        held = Usage.from_rows([*rows, *self._minor_rows()])
+        if not self._is_sure:
+            return Holdings(held, None)
+        unreached = next((index for index, path in enumerate(self._paths) if path.step == Step.UNREACHED), 0)
+        lost = Usage.from_rows(
+            labelled for labelled, row in zip(rows, self._rows, strict=True) if row.path == unreached
+        )
+        return Holdings(held, lost + self._scan.minor_usage(self._least_bytes, unreached).regroup(self._stacks))
+
+    def _minor_rows(self) -> Iterator[tuple[int, int, int]]:
+        """Each labelled stack costs memory and time in every report, so these keep only their innermost frames."""
+        builder = self._reader.builder
+        for depth in _MINOR_DEPTHS if self._least_bytes else ():
+            rows = self._scan.minor_rows(
+                self._least_bytes, self._stacks, builder.table, depth, _MOST_ROWS if depth else -1
+            )
+            if rows is not None:
+                for row in rows:
+                    frames = builder.table.traceback(self._stacks[row.stack])[-depth:] if depth else ()
+                    yield self._labelled(row, builder.add([_MARKERS[SMALL_STACKS], *frames]))
+                return
+
+    def _labelled(self, row: Row, stack: int) -> tuple[int, int, int]:
+        builder, holder = self._reader.builder, self._holders[row.path]
+        key = holder, row.type, builder.table.twins.get(stack, 0)
+        if key not in self._label_sets:
+            labels = builder.table.labels_of(stack) | {"holder": holder}
+            self._label_sets[key] = builder.label_set_id(labels | {"type": row.type} if row.type else labels)
+        return builder.twin(stack, self._label_sets[key]), row.size_bytes, row.blocks
 
     def _name_of(self, path: Path) -> str:
         match path.step:
@@ -159,8 +181,7 @@ class _ScanReader:
     def _lines(self) -> dict[int, str]:
         """The allocating line of each native step, by the core's stack. The whole table is too large to blame."""
         few, table = StackTableBuilder(), self._reader.builder.table
-        core_stacks = {path.place for path in self._paths if path.step == Step.BLOCK}
-        stacks = {core_stack: few.add(table.traceback(self._stacks[core_stack])) for core_stack in core_stacks}
+        stacks = {core_stack: few.add(table.traceback(self._stacks[core_stack])) for core_stack in self._step_stacks}
         blame = Blame(few.table)
         sites = {core_stack: site_of(blame.frame(stack)) for core_stack, stack in stacks.items()}
         return {

@@ -48,7 +48,7 @@ def _section(
         leaks[0] = leaks[0]._replace(shape=growth.shape)  # the other callers' buffers would flatten it
         remarks.append(remark(f"called from {place_label(callers.site(growth.group), profile)}", style))
     first, *others = growth_lines(blame, leaks, profile, style)
-    remarks += kept_by(profile, processes, blame, leaks[0], style, may_advise=leaks[0].trend == Trend.GROWING)
+    remarks += kept_by(profile, processes, blame, leaks[0], style, may_advise=leaks[0].trend != Trend.LEVELLED_OFF)
     for index, leak in reversed([*enumerate(leaks[1:], 1)]):
         others[index:index] = kept_by(profile, processes, blame, leak, style, may_advise=False)[:1]
     count = max(leak.process_count for leak in leaks)

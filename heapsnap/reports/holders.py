@@ -8,7 +8,8 @@ from heapsnap.analysis.amounts import members_of
 from heapsnap.analysis.blame import IMPORTS, INTERPRETER, Blame
 from heapsnap.analysis.growth import Growth, Trend
 from heapsnap.analysis.holders import held_by, holders_of
-from heapsnap.model import FrameKind, Process, Profile, Usage
+from heapsnap.model import EndingKind, FrameKind, Process, Profile, Usage
+from heapsnap.model.measures import HELD_AT_PEAK
 from heapsnap.reports.rows import table_lines
 from heapsnap.reports.sections import Section, remark, titled
 from heapsnap.reports.style import Style
@@ -33,14 +34,11 @@ def kept_by(
             if len(shown) < 2 and holders[0].size_bytes > (1 - _MIN_HOLDER_SHARE) * total_bytes:
                 return [_holder_line("kept by ", holders[0].path, style)]
             return [_holder_line(f"{format_bytes(size)} kept by ", path, style) for path, size in shown or holders[:1]]
-    if (
-        not may_advise
-        or not profile.started_unix_ns
-        or profile.sample_bytes
-        or profile.pages_as_heap
-        or "--holders=always" in profile.options
-    ):
+    was_recorded = profile.started_unix_ns and not profile.sample_bytes and not profile.pages_as_heap
+    if not may_advise or not was_recorded or HELD_AT_PEAK in leak.process.measures:
         return []
+    if leak.process.ending.kind == EndingKind.RUNNING:
+        return [remark("a snapshot with --holders, or holders=True, names what keeps it", style)]
     return [remark("`heapsnap run --holders=always` names what keeps it", style)]
 
 

@@ -87,6 +87,8 @@ class _ModuleSymbols:
         self._has_tried_loading = False
         self._chains: dict[int, tuple[Place, ...]] = {}
         self._frames: dict[int, tuple[Frame, ...]] = {}
+        self._variables_entry = ""
+        self._variables: dict[tuple[tuple[int, ...], int], str] = {}
         self._variable_tables: dict[tuple[int, ...], SymbolTable] = {}
 
     def resolve(self, addresses: list[int], pid: int) -> dict[int, tuple[Frame, ...]]:
@@ -102,19 +104,21 @@ class _ModuleSymbols:
         return {address: self._frames[address] for address in addresses}
 
     def variable(self, address: int, kinds: tuple[int, ...]) -> str:
-        with open_module(self._module) as elf, open_debug_file(elf, self._search) as debug:
-            entry = f"{_entry_name(self._module, elf, debug)}.variables"
-            for known_kinds, known_address, name in map(marshal.loads, self._cache.read(entry)):
-                if (known_kinds, known_address) == (kinds, address):
-                    return str(name)
+        if not self._variables_entry:
+            with open_module(self._module) as elf, open_debug_file(elf, self._search) as debug:
+                self._variables_entry = f"{_entry_name(self._module, elf, debug)}.variables"
+            known = map(marshal.loads, self._cache.read(self._variables_entry))
+            self._variables = {(its_kinds, its_address): name for its_kinds, its_address, name in known}
+        if (kinds, address) not in self._variables:
             from heapsnap.symbols.demangle import demangle
             from heapsnap.symbols.symbol_table import SymbolTable, symbols_of
 
             if kinds not in self._variable_tables:
-                self._variable_tables[kinds] = SymbolTable(symbols_of(elf, debug, kinds))
-        name = demangle(self._variable_tables[kinds].name(address))
-        self._cache.append(entry, marshal.dumps((kinds, address, name)))
-        return name
+                with open_module(self._module) as elf, open_debug_file(elf, self._search) as debug:
+                    self._variable_tables[kinds] = SymbolTable(symbols_of(elf, debug, kinds))
+            name = self._variables[kinds, address] = demangle(self._variable_tables[kinds].name(address))
+            self._cache.append(self._variables_entry, marshal.dumps((kinds, address, name)))
+        return self._variables[kinds, address]
 
     def load(self, pid: int) -> None:
         if self._resolver is None and not self._has_tried_loading:

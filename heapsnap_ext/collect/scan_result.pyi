@@ -1,5 +1,8 @@
+from array import array
 from enum import IntEnum, auto
 from typing import NamedTuple
+
+from heapsnap.model import StackTable, Usage
 
 # The enumerations of core/holders/result.h.
 class Reason(IntEnum):
@@ -70,4 +73,19 @@ class Scan:
     def paths(self) -> list[Path]:
         """The first is empty."""
 
-    def rows(self) -> list[Row]: ...
+    def check_rows(self, stack_count: int) -> None:
+        """It comes before the rest. The core has so many stacks."""
+
+    def least_of_largest(self, count: int) -> int:
+        """A size that at most so many rows reach. A row of one of the core's stacks is minor if it is smaller."""
+
+    def rows(self, least_bytes: int) -> list[Row]:
+        """Those that are not minor."""
+
+    def minor_rows(
+        self, least_bytes: int, nodes: array[int], table: StackTable, depth: int, most: int
+    ) -> list[Row] | None:
+        """Summed by path, type and so many innermost frames, each with one of its stacks; None if too many."""
+
+    def minor_usage(self, least_bytes: int, path: int) -> Usage:
+        """The minor rows of one path, by the core's stacks and in no order."""

@@ -1,12 +1,18 @@
 """Decodes the result of a scan for holders; core/holders/result.h has the layout."""
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+from array import array
 from collections import namedtuple
 from enum import IntEnum
 
 from heapsnap_ext.collect.state_file import DamagedStateError
+from heapsnap_ext.model.usage import Usage
+
+
+cdef extern from *:
+    int __builtin_clzll(unsigned long long) noexcept
 
 
 cdef extern from "holders/result.h":
@@ -97,13 +103,76 @@ cdef class Scan:
             paths.append(Path(path.parent, path.step, path.place, self.text(path.name), self.text(path.type), *amounts))
         return paths
 
-    def rows(self):
+    cdef hs_scan_row row_at(self, uint32_t index) noexcept:
+        cdef hs_scan_row row
+        memcpy(&row, <const char *>self.data + self.rows_start + index * sizeof(row), sizeof(row))
+        return row
+
+    def least_of_largest(self, uint32_t count):
+        cdef uint32_t counts[64]
+        cdef uint32_t index, total = 0
+        cdef int bits
+        memset(counts, 0, sizeof(counts))
+        for index in range(self.header.row_count):
+            counts[63 - __builtin_clzll(self.row_at(index).size_bytes | 1)] += 1
+        for bits in range(55, -1, -1):
+            total += counts[bits]
+            if total > count:
+                return 2ULL << bits
+        return 0
+
+    def check_rows(self, size_t stack_count):
+        cdef hs_scan_row row
+        cdef uint32_t index
+        for index in range(self.header.row_count):
+            row = self.row_at(index)
+            if row.path >= self.header.path_count or row.size_bytes >> 56 or stack_count <= row.stack != HS_ROW_SMALL:
+                raise DamagedStateError
+
+    def rows(self, uint64_t least_bytes):
         cdef hs_scan_row row
         cdef uint32_t index
         rows = []
         for index in range(self.header.row_count):
-            memcpy(&row, <const char *>self.data + self.rows_start + index * sizeof(row), sizeof(row))
-            if row.path >= self.header.path_count or row.size_bytes >> 56:
-                raise DamagedStateError
-            rows.append(Row(row.path, self.text(row.type), row.stack, row.count, row.size_bytes))
+            row = self.row_at(index)
+            if not is_minor(row, least_bytes):
+                rows.append(Row(row.path, self.text(row.type), row.stack, row.count, row.size_bytes))
         return rows
+
+    def minor_rows(self, uint64_t least_bytes, const unsigned[:] nodes, table, int depth, Py_ssize_t most):
+        cdef const unsigned[:] parents = table.parents, frame_ids = table.frame_ids
+        cdef hs_scan_row row
+        cdef uint32_t index, stack
+        cdef uint64_t key
+        cdef list group
+        groups = {}
+        for index in range(self.header.row_count):
+            row = self.row_at(index)
+            if not is_minor(row, least_bytes):
+                continue
+            key, stack = <uint64_t>row.path << 32 | row.type, nodes[row.stack]
+            for _ in range(depth):
+                key, stack = (key ^ key >> 29) * 0xd6e8feb86659fd93ULL + frame_ids[stack] * (stack > 0), parents[stack]
+            if (group := groups.get(key)) is None:
+                if len(groups) == most:
+                    return None
+                group = groups[key] = [row.path, self.text(row.type), row.stack, 0, 0]
+            group[3] += row.count
+            group[4] += row.size_bytes
+        return [Row(*sums) for sums in groups.values()]
+
+    def minor_usage(self, uint64_t least_bytes, uint32_t path):
+        cdef hs_scan_row row
+        cdef uint32_t index
+        stacks, sizes, counts = array("I"), array("q"), array("q")
+        for index in range(self.header.row_count):
+            row = self.row_at(index)
+            if row.path == path and is_minor(row, least_bytes):
+                stacks.append(row.stack)
+                sizes.append(row.size_bytes)
+                counts.append(row.count)
+        return Usage(stacks, sizes, counts)
+
+
+cdef bint is_minor(hs_scan_row row, uint64_t least_bytes) noexcept:
+    return row.size_bytes < least_bytes and row.stack != HS_ROW_SMALL and row.stack != HS_ROW_OLDER

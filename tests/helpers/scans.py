@@ -19,7 +19,7 @@ def by_label(profile, label="holder", measure="held", function=None, process=Non
 
 
 def holder_of(sizes, size_bytes):
-    """The one holder that keeps about so many bytes."""
-    holders = [holder for holder, size in sizes.items() if size_bytes <= size <= 1.03 * size_bytes]
+    """The one named holder that keeps about so many bytes."""
+    holders = [holder for holder, size in sizes.items() if size_bytes <= size <= 1.03 * size_bytes and holder[0] != "("]
     assert len(holders) == 1, f"{size_bytes} in {sizes.most_common(15)}"
     return holders[0]

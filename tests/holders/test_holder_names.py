@@ -6,7 +6,7 @@ import sys
 from python_runs import record_source
 from recording import record
 from scans import PROGRAMS, by_label, holder_of
-from support import compile_program, heapsnap, require_module
+from support import compile_program, compile_text, heapsnap, require_module
 
 MEGABYTE = 1_000_000
 
@@ -56,10 +56,26 @@ def test_threads_variables_and_mappings_keep_native_blocks(tmp_path):
     profile = record(tmp_path, program)
     held = by_label(profile)
     starts = [holder_of(held, count * MEGABYTE).split(" → ")[0] for count in (1, 2, 5, 6)]
-    assert starts == ["a thread's stack", "per_thread (thread-local)", "table", "memory that the program mapped"]
+    assert starts == ["a thread's stack", "per_thread (thread-local)", "table", "memory outside the heap"]
     assert (
         by_label(profile, measure="lost").total() == by_label(profile, measure="lost", function="lose").total() == 4000
     )
+
+
+def test_a_line_with_very_many_stacks_keeps_its_holder_and_its_lost_blocks(tmp_path):
+    source = """
+        #include <stdlib.h>
+        void *volatile kept[1 << 14], *volatile last;
+        int count;
+        __attribute__((noinline)) void make(void) { kept[count++] = malloc(5000); last = malloc(100); last = 0; }
+        void descend(int depth) { if (depth) { descend(depth - 1); descend(depth - 1); } else make(); }
+        int main(void) { descend(14); }
+    """
+    profile = record(tmp_path, compile_text(source, tmp_path / "tree.c", "-O0"))
+    measures, held = profile.processes[0].measures, by_label(profile, function="make")
+    assert len(measures["held"]) < 11_000
+    assert sum(size for holder, size in held.items() if holder.startswith("kept")) == 5000 << 14
+    assert (1 << 14) - 2 <= len(measures["lost"]) == measures["lost"].total_count <= 1 << 14
 
 
 def test_focus_asks_who_keeps_one_functions_blocks(tmp_path):

@@ -13,11 +13,10 @@ from support import HEAPSNAP, compile_program, compile_text, heapsnap
 from heapsnap import load
 
 GROWING = """
-import os, signal, time
+import os, signal
 queue = []
 for _ in range(200):
     queue.append(bytes(100_000))
-    time.sleep(0.002)
 """
 SERVICE = """
 import select, sys
@@ -38,15 +37,26 @@ def kinds_of_caveats(profile):
 
 
 def test_always_names_the_holder_of_a_leak_that_is_cleared_at_shutdown(tmp_path):
-    source = GROWING + "queue.clear()\n"
-    record_source(tmp_path, sys.executable, source)
-    assert "--holders=always" in heapsnap("print", tmp_path / "out.hs").stdout
-    profile = record_source(tmp_path, sys.executable, source, "--holders=always")
+    profile = record_source(tmp_path, sys.executable, GROWING + "queue.clear()\n", "--holders=always")
     ((holder, size_bytes),) = by_label(profile, measure="held_at_peak").most_common(1)
     assert holder.startswith("app.queue → ")
     assert size_bytes > 0.55 * 20_000_000
     assert by_label(profile).total() < 5_000_000
-    assert "kept by app.queue" in heapsnap("print", tmp_path / "out.hs").stdout
+
+
+@pytest.mark.parametrize(("when", "expected"), [("end", "--holders=always"), ("always", "kept by kept")])
+def test_the_summary_names_the_holder_of_what_grew_or_else_the_option(tmp_path, when, expected):
+    source = """
+        #include <stdlib.h>
+        #include <unistd.h>
+        void *volatile kept[400];
+        int main(void) {
+            for (int i = 0; i < 400; i++, usleep(2000)) kept[i] = malloc(50000);
+            for (int i = 0; i < 400; i++) free(kept[i]);
+        }
+    """
+    record(tmp_path, f"--holders={when}", compile_text(source, tmp_path / "clearing.c"))
+    assert expected in heapsnap("print", tmp_path / "out.hs").stdout
 
 
 def test_a_killed_run_has_the_holders_of_its_last_scan_and_passes_no_budget(tmp_path):

@@ -1,6 +1,7 @@
 // See native_roots.h.
 #include "holders/native_roots.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include "base/memory.h"
@@ -11,7 +12,7 @@
 #include "state/session.h"
 
 enum { MOST_MODULES = 1 << 14, MOST_SPANS = 1 << 18, MOST_STATIC_TLS_BYTES = 64 << 20, DESCRIPTOR_BYTES = 2304 };
-enum { RUNS = 256, RUN_SHARE = 32, MOST_RUN_GAP_BYTES = 4096 };
+enum { RUNS = 64, RUN_SHARE = 32, MOST_RUN_GAP_BYTES = 4096 };
 // glibc's heaps for further threads, and CPython's pools, are aligned to their sizes.
 enum { THREAD_HEAP_BYTES = 64 << 20, POOL_BYTES = 16 << 10, POOL_CLASSES = 32 };
 #define MOST_REGION_BYTES (64ULL << 30) // a sanitizer's shadow is larger, and would take minutes to look through
@@ -40,14 +41,13 @@ void native_roots_leave_out(struct span span) {
     done[index] = span;
 }
 
-static int add_module(struct dl_phdr_info *info, size_t info_bytes, void *unused) {
-    struct module *module = &modules[module_count++];
-    module->own_locals = (uintptr_t)info->dlpi_tls_data;
-    module->loaded =
-        (struct loaded_module){.bias = info->dlpi_addr, .segments = info->dlpi_phdr, .segment_count = info->dlpi_phnum};
-    const ElfW(Phdr) *first = loader_segment(&module->loaded, PT_LOAD);
-    if (!first || !loader_find(info->dlpi_addr + first->p_vaddr, &module->loaded))
-        module->loaded.segment_count = 0;
+static void add_module(void *link) {
+    struct module *module = &modules[module_count];
+    if (!loader_find((uintptr_t)((struct link_map *)link)->l_ld, &module->loaded))
+        return;
+    module_count++;
+    if (loader_segment(&module->loaded, PT_TLS))
+        dlinfo(link, RTLD_DI_TLS_DATA, &module->own_locals);
     // A library that came with dlopen may have its variables in a block instead.
     uintptr_t distance = own_descriptor - module->own_locals;
     if (distance > MOST_STATIC_TLS_BYTES || node_at(module->own_locals) != node_at(own_descriptor) ||
@@ -55,7 +55,12 @@ static int add_module(struct dl_phdr_info *info, size_t info_bytes, void *unused
         module->own_locals = 0;
     else if (distance > locals_bytes)
         locals_bytes = distance;
-    return module_count == MOST_MODULES;
+}
+
+// Not by dl_iterate_phdr, whose lock another thread may have held. The last roots cover any module that is missed.
+static void find_modules(void *unused) {
+    for (struct link_map *link = _r_debug.r_map; link && module_count < MOST_MODULES; link = link->l_next)
+        frozen_try(add_module, link);
 }
 
 // On x86-64 a descriptor stands at the top of its thread's stack, and its first and third words point to itself.
@@ -107,29 +112,38 @@ void native_roots_find(void) {
     threads = frozen_allocate(region_count + 2, sizeof *threads);
     done = frozen_allocate(MOST_SPANS, sizeof *done);
     own_descriptor = pthread_self();
-    dl_iterate_phdr(add_module, NULL);
+    frozen_try(find_modules, NULL);
     frozen_try(find_threads, NULL);
     memory_sum(leave_out_core);
     for (size_t index = 0; index < workspace->arena_count && !workspace->misses_blocks; index++)
         native_roots_leave_out(workspace->arenas[index]);
 }
 
-// The words of an array, which the copy knows only as many words that point to blocks of one stack.
+// The words of an array, which the copy knows only as many words that point to blocks of one stack or of one size.
 struct run {
-    uint32_t stack, path, count, left;
+    uint64_t likeness;
+    uint32_t path, count, left;
     uintptr_t last_offset;
 };
 
+static struct run *extend_run(struct run runs[RUNS], uint64_t likeness, uintptr_t offset) {
+    struct run *run = &runs[likeness * 0x9e3779b97f4a7c15 >> 32 & (RUNS - 1)];
+    if (run->likeness != likeness || offset - run->last_offset > MOST_RUN_GAP_BYTES)
+        *run = (struct run){.likeness = likeness};
+    run->count++, run->last_offset = offset;
+    return run;
+}
+
 // Each word gets a path, by which the collector finds its variable's name. In a long array, ever more share one.
-static uint32_t path_of_word(struct run runs[RUNS], uint32_t library, struct step step, const struct node *node) {
-    struct run *run = &runs[node->stack % RUNS];
-    if (run->stack != node->stack || step.name - run->last_offset > MOST_RUN_GAP_BYTES)
-        *run = (struct run){.stack = node->stack};
+static uint32_t path_of_word(struct run runs[2][RUNS], uint32_t library, struct step step, const struct node *node) {
+    struct run *run = extend_run(runs[0], node->stack, step.name),
+               *by_size = extend_run(runs[1], node->size_bytes, step.name);
+    run = run->count > RUN_SHARE ? run : by_size;
     if (!run->left) {
         run->path = path_after(library, step, 0);
         run->left = run->count / RUN_SHARE + 1;
     }
-    run->count++, run->left--, run->last_offset = step.name;
+    run->left--;
     return run->path;
 }
 
@@ -137,7 +151,7 @@ struct variables {
     const struct loaded_module *module;
     enum hs_step kind;
     uintptr_t origin; // that offsets count from
-    struct run runs[RUNS];
+    struct run runs[2][RUNS];
 };
 
 // malloc's own lists point to the headers of free chunks, whose first word is also the last of the block before.
@@ -155,7 +169,9 @@ static void follow_variables(struct span part, void *argument) {
             node_at((uintptr_t)word))
             continue;
         struct step step = {variables->kind, (uintptr_t)word - variables->origin};
-        claim(node, root_source(path_of_word(variables->runs, root_path(HS_STEP_LIBRARY, module.start), step, node)));
+        uint32_t library = root_path(HS_STEP_LIBRARY, module.start);
+        paths[library].is_librarys = *variables->module->name != 0;
+        claim(node, root_source(path_of_word(variables->runs, library, step, node)));
     }
 }
 
@@ -188,7 +204,7 @@ static void claim_module(void *argument) {
 
 void native_roots_claim_variables(bool of_executable) {
     for (size_t index = 0; index < module_count; index++, frozen_progress++)
-        if ((index == 0) == of_executable)
+        if (!*modules[index].loaded.name == of_executable)
             claims.has_gaps |= !frozen_try(claim_module, &modules[index]);
 }
 

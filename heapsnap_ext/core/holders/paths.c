@@ -42,6 +42,7 @@ static uint32_t add_path(uint32_t parent, struct step step, uint16_t type) {
                                          .type = type,
                                          .kind = step.kind,
                                          .depth = paths[parent].depth + 1,
+                                         .is_librarys = paths[parent].is_librarys,
                                          .stands_for = same ?: number,
                                          .named_part = is_named ? number : paths[parent].named_part};
     return number;

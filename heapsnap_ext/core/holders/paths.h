@@ -12,7 +12,8 @@ struct holder_path {
     uintptr_t name;
     uint32_t parent;
     uint16_t type;
-    uint8_t kind, depth;
+    uint8_t kind, depth : 7;
+    uint8_t is_librarys : 1; // as its root is
     uint32_t stands_for; // itself; or an ancestor with the same step, so that a list or a tree is one step
     uint32_t named_part; // itself, or the last ancestor that is reached from a root by names alone
     uint32_t count, shared_with;

@@ -68,6 +68,7 @@ static void reserve_module(void *module) {
         return;
     enum whose whose = strcmp(text, "__main__") ? whose_file(find_in_dict(globals, "__file__")) : USERS;
     uint32_t path = root_path(HS_STEP_MODULE, (uintptr_t)name);
+    paths[path].is_librarys = whose == LIBRARIES;
     struct node *namespace = reserve(globals, path, whose);
     if (namespace)
         namespace->is_namespace = true;

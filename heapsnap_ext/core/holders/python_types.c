@@ -10,6 +10,7 @@ enum { MOST_TYPES = UINT16_MAX, SLOT_BITS = 17, MOST_MEMBERS = 1 << 20, MOST_TEX
 enum { GC_HEAD_BYTES = 16, MANAGED_BYTES = 16, MOST_PREFIX_BYTES = GC_HEAD_BYTES + MANAGED_BYTES };
 enum { OBJECT_MEMBER = 6, REQUIRED_OBJECT_MEMBER = 16, INT_TYPE = 1 << 24, TUPLE_TYPE = 1 << 26, BYTES_TYPE = 1 << 27 };
 enum { LOCAL_COUNT = 12, SHARED_COUNT = 16, SHARED_COUNT_SHIFT = 2, IMMORTAL_FROM = 1 << 29 };
+#define DEFERRED_COUNT (INT64_MAX / 8)
 #define GC_LINK_FLAGS ((uintptr_t)3)
 enum { OBJECT_FLAGS = 0xff0000 }; // from 3.14, in the upper half of the count's word
 
@@ -129,15 +130,20 @@ int64_t reference_count(const void *object) {
     uint32_t count = FIELD(uint32_t, object, python.layout.is_free_threaded ? LOCAL_COUNT : 0);
     if (count >= IMMORTAL_FROM)
         return INT64_MAX;
-    return count + (python.layout.is_free_threaded ? FIELD(int64_t, object, SHARED_COUNT) >> SHARED_COUNT_SHIFT : 0);
+    if (!python.layout.is_free_threaded)
+        return count;
+    // Functions and classes have a huge amount added, which only the collector takes away.
+    int64_t shared = FIELD(int64_t, object, SHARED_COUNT) >> SHARED_COUNT_SHIFT;
+    return count + shared - (shared > DEFERRED_COUNT / 2 ? DEFERRED_COUNT : 0);
 }
 
 // The header can be read. An array of pointers may have a class where an object has its type, but then has no count.
 static uint16_t type_in_header(const void *object) {
     const void *type = OBJECT_FIELD(void *, object, OBJECT_TYPE);
     uintptr_t count_word = FIELD(uintptr_t, object, python.layout.is_free_threaded ? SHARED_COUNT : 0);
+    bool is_freed = !reference_count(object) && count_word >> 32 == 0;
     bool is_count = python.layout.is_free_threaded || !(count_word >> 32 & ~OBJECT_FLAGS);
-    if ((uintptr_t)type < 1 << 16 || !is_count || !reference_count(object) ||
+    if ((uintptr_t)type < 1 << 16 || !is_count || is_freed ||
         (count_word >> 16 && region_at(count_word)))
         return 0;
     uint16_t *slot = slot_of(type);

@@ -11,9 +11,10 @@
 // What a path must keep to be listed. It has few steps, so that two scans of one program list the same paths.
 static const struct {
     uint64_t from_heap_bytes, least_bytes;
-} LISTINGS[] = {{2 << 20, 32 << 10}, {64 << 10, 1 << 10}, {0, 0}};
-// A native program's first few words of variables are all listed: only the collector can tell that they are one array.
-enum { FEW_WORDS = 2000, SHARED_SHARE = 10 };
+} LISTINGS[] = {{2 << 20, 32 << 10}, {64 << 10, 1 << 10}, {0, 64}};
+// Libraries have many paths of little interest, so theirs need more. An executable's first few words of variables are
+// all listed, since only the collector can tell that they are one array.
+enum { FEW_WORDS = 2000, LIBRARY_FACTOR = 8, SHARED_SHARE = 10 };
 // The smallest rows lose their stacks until so few are left, but none of this size does.
 enum { FEW_ROWS = 2000, ALWAYS_OWN_ROW_BYTES = 4096 };
 enum {
@@ -92,8 +93,10 @@ static void choose_paths(void) {
     list_path(root_path(HS_STEP_UNREACHED, 0));
     for (uint32_t index = 1; index <= path_count && listed_count < MOST_PATHS - 64; index++) {
         const struct holder_path *path = &paths[index];
-        bool is_word = !python_types && (is_variable(path) || is_variable(&paths[path->parent]));
-        if (!path->size_bytes || path->size_bytes < (is_word && listed_count < FEW_WORDS ? 0 : least_bytes))
+        bool is_word = !python_types && !path->is_librarys &&
+                       (is_variable(path) || (is_variable(&paths[path->parent]) && listed_count < FEW_WORDS / 2));
+        uint64_t needed_bytes = least_bytes * (!path->is_librarys ? 1 : path->parent ? LIBRARY_FACTOR : 2);
+        if (!path->size_bytes || path->size_bytes < (is_word && listed_count < FEW_WORDS ? 0 : needed_bytes))
             continue;
         list_path(index);
         if (path->shared_bytes >= path->size_bytes / SHARED_SHARE)
