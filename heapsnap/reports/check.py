@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from heapsnap.analysis.budget import Outcome, Result
-from heapsnap.model import Profile
+from heapsnap.model import CaveatKind, Profile
 from heapsnap.reports.caveats import caveats, note_lines, wrap
 from heapsnap.reports.diff import change_lines, change_records, change_text
 from heapsnap.reports.processes import headline
@@ -16,6 +16,7 @@ _COLUMNS = (
     *("check", "passed", "peak_bytes", "limit_bytes", "live_bytes", "change_bytes", *SITE_FIELDS),
     *("value", "limit", "row_value"),
 )
+_SKIP_ADVICE = "If that program does not matter, record with --trace-children-skip=NAME."
 
 
 def check_report(outcome: Outcome, form: Form, style: Style) -> str:
@@ -39,6 +40,8 @@ def _result_lines(result: Result, profile: Profile, style: Style) -> list[str]:
     first, *others = wrap(_sentence(result, profile), style.width)
     lines = [first if result.passed else style.alarming(first), *others]
     lines += [f"  {line}" for doubt in result.doubts for line in wrap(printable(doubt), style.width - 2)]
+    if result.doubts and any(each.kind is CaveatKind.UNRECORDABLE for each in profile.combined.caveats):
+        lines += [f"  {line}" for line in wrap(_SKIP_ADVICE, style.width - 2)]
     if result.comparison:
         return lines + change_lines(result.comparison, result.comparison.changes, style)
     is_count, entries = result.limit.is_count, []
