@@ -31,7 +31,7 @@ cdef enum:
     # A full tree may grow by a fifth for short stacks. After that, they get one frame.
     SHORT_DEPTH = 8
     SHORT_SHARE = 5
-    MOST_SPILL_BYTES = 1 << 30
+    MOST_SPILL_BYTES = 1 << 29
 
 
 cdef inline void *append(array.array words, size_t size_bytes) except NULL:

@@ -71,3 +71,8 @@ def test_arm_unwinds_as_with_libgcc(tmp_path):
     assert any(stack[0][0] == "main" and stack[-1][0] == "leaf(unsigned long)" for stack in counts[0])
     assert len(counts[0]) >= 400
     assert counts[0] == counts[1]
+
+
+def test_coroutines_on_ever_shorter_stacks_unwind_as_with_libgcc(tmp_path, portable):
+    program = compile_program(PROGRAMS / "shrinking_stacks.c", tmp_path / "shrinking_stacks")
+    compare(tmp_path, portable, program, least_stacks=12)

@@ -74,7 +74,8 @@ static struct ledger_view current_view(void) {
 }
 
 static struct hs_readings take_readings(int64_t now_ns, bool is_urgent) {
-    struct hs_readings readings = {now_ns, store.header->ledger.readings.rss_bytes, LOAD(store.header->mapped_bytes), 0};
+    struct hs_readings readings = store.header->ledger.readings;
+    readings.clock_ns = now_ns, readings.mapped_bytes = LOAD(store.header->mapped_bytes);
     if (now_ns - rss_read_ns >= (is_urgent ? URGENT_RSS_INTERVAL_NS : RSS_INTERVAL_NS)) {
         rss_read_ns = now_ns;
         readings.rss_bytes = current_rss_bytes();

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 
 enum { WALKS_BEFORE_REMEMBERING = 256, MOST_CHECKS = 160, MOST_OWN_STACK_BYTES = 16 << 20, PAGE_BYTES = 4096 };
+enum { MOST_SHAPE_OFFSETS = MOST_CHECKS * (HASH_LANES + 1) };
 
 void recent_stacks_forget(struct recent_stacks *recent) { *recent = (struct recent_stacks){.tables = recent->tables}; }
 
@@ -44,49 +45,99 @@ static bool extend_own_stack(struct recent_stacks *recent, uintptr_t sp) {
     return span_holds(*own, sp);
 }
 
-// Writes the last walk's offsets after those that are in use, and repeats the first to fill the last round.
-static bool draft_shape(struct recent_stacks *recent, const struct native_walker *walker, struct shape *shape) {
+// A shape that is not in its set yet. Its offsets stand after those that are in use.
+struct draft {
+    struct shape shape;
+    uint32_t offset_count;
+};
+
+HOT uintptr_t page_of(const struct stack_check *check) { return (uintptr_t)check->address / PAGE_BYTES; }
+
+// From the last walk's checks, innermost first.
+static bool draft_shape(struct recent_stacks *recent, const struct native_walker *walker, struct draft *draft) {
     const struct native_level *innermost = &walker->levels[walker->level_count - 1];
-    uint32_t count = innermost->check_count, rounds = (count + HASH_LANES - 1) / HASH_LANES;
-    if (!count || count > MOST_CHECKS || walker->levels->sp > recent->own_stack.end)
+    if (!innermost->check_count || innermost->check_count > MOST_CHECKS)
         return false;
-    if (recent->offset_count + rounds * HASH_LANES > SHAPE_OFFSETS)
+    bool is_own = extend_own_stack(recent, innermost->sp);
+    if (is_own && walker->levels->sp > recent->own_stack.end)
+        return false;
+    if (recent->offset_count + MOST_SHAPE_OFFSETS > SHAPE_OFFSETS)
         clear_tables(recent);
-    uint16_t *offsets = recent->tables->offsets + recent->offset_count;
+    uint16_t *start = recent->tables->offsets + recent->offset_count, *next = start;
+    uint16_t first_rounds = 0, *rounds = &first_rounds;
     uintptr_t all_bits = 0;
-    for (uint32_t index = 0; index < count; index++) {
-        uintptr_t offset = ((uintptr_t)walker->checks[index].address - innermost->sp) / sizeof(uintptr_t);
-        offsets[index] = offset;
-        all_bits |= offset;
+    for (const struct stack_check *check = walker->checks + innermost->check_count; check > walker->checks;) {
+        uint16_t *stage = next;
+        do {
+            uintptr_t offset = ((uintptr_t)(--check)->address - innermost->sp) / sizeof(uintptr_t);
+            *next++ = offset;
+            all_bits |= offset;
+        } while (check > walker->checks && (is_own || page_of(check - 1) == page_of(check)));
+        while ((next - stage) % HASH_LANES)
+            *next++ = *stage;
+        *rounds = (next - stage) / HASH_LANES;
+        *(rounds = next++) = 0;
     }
-    for (uint32_t index = count; index < rounds * HASH_LANES; index++)
-        offsets[index] = offsets[0];
-    *shape = (struct shape){innermost->pc, innermost->sp, recent->offset_count, rounds, innermost->needs_fp};
+    uintptr_t pc = is_own ? innermost->pc : ~innermost->pc;
+    *draft = (struct draft){{pc, innermost->sp, recent->offset_count, first_rounds, innermost->needs_fp}, next - start};
     return all_bits <= UINT16_MAX;
 }
 
-static bool is_same_shape(const struct shape_tables *tables, const struct shape *one, const struct shape *other) {
-    return one->pc == other->pc && one->sp == other->sp && one->rounds == other->rounds &&
-           one->needs_fp == other->needs_fp &&
-           !memcmp(tables->offsets + one->start, tables->offsets + other->start,
-                   one->rounds * HASH_LANES * sizeof *tables->offsets);
+static bool is_drafted(const struct shape_tables *tables, const struct shape *shape, const struct draft *draft) {
+    const struct shape *new = &draft->shape;
+    const uint16_t *offsets = tables->offsets;
+    return shape->pc == new->pc && shape->sp == new->sp && shape->rounds == new->rounds &&
+           shape->needs_fp == new->needs_fp &&
+           !memcmp(offsets + shape->start, offsets + new->start, draft->offset_count * sizeof *offsets);
 }
 
-static const struct shape *keep_shape(struct recent_stacks *recent, struct shape *set, const struct shape *draft) {
+static const struct shape *keep_shape(struct recent_stacks *recent, struct shape *set, const struct draft *draft) {
     int way = 0;
     for (; way < SHAPE_WAYS && set[way].pc; way++)
-        if (is_same_shape(recent->tables, &set[way], draft))
+        if (is_drafted(recent->tables, &set[way], draft))
             return &set[way];
     way = way < SHAPE_WAYS ? way : (int)(recent->walk_count * 0x9e3779b9 >> 16) % SHAPE_WAYS;
-    recent->offset_count += draft->rounds * HASH_LANES;
-    set[way] = *draft;
+    recent->offset_count += draft->offset_count;
+    set[way] = draft->shape;
     return &set[way];
+}
+
+// Goes through a shape's stages while their hashes are known. If the stack is given, it makes them known.
+READS_ANY_FRAME HOT uint32_t follow_stages(struct shape_tables *tables, const struct shape *shape,
+                                           const struct caller *caller, uint32_t given_stack) {
+    const uint16_t *offsets = tables->offsets + shape->start;
+    uint64_t hash = seed_of(shape, caller);
+    uint32_t stack = HS_STACK_NONE;
+    for (size_t rounds = shape->rounds; rounds; rounds = *offsets++) {
+        hash = hash_stage(hash, offsets, rounds, caller->sp);
+        offsets += rounds * HASH_LANES;
+        if (given_stack)
+            *entry_for(tables, hash) = hash >> HS_STACK_BITS << HS_STACK_BITS | given_stack;
+        if (!(stack = stack_of_hash(tables, hash)))
+            break;
+    }
+    return stack;
+}
+
+READS_ANY_FRAME static uint32_t find_coroutine_stack(const struct recent_stacks *recent, const struct caller *caller) {
+    if (!recent->own_stack.end || recent->generation != LOAD(module_generation))
+        return HS_STACK_NONE;
+    const struct shape *set = shapes_for(recent->tables, caller);
+    uint32_t stack = HS_STACK_NONE;
+    for (const struct shape *shape = set; !stack && shape < set + SHAPE_WAYS; shape++)
+        if (shape->pc == ~caller->pc && shape->sp == (uint32_t)caller->sp)
+            stack = follow_stages(recent->tables, shape, caller, HS_STACK_NONE);
+    return stack;
 }
 
 READS_ANY_FRAME uint32_t learn_recent_stack(struct recent_stacks *recent, struct native_walker *walker,
                                             const struct caller *caller) {
+    uint32_t stack = span_holds(recent->own_stack, caller->sp) ? HS_STACK_NONE : find_coroutine_stack(recent, caller);
+    if (stack)
+        return stack;
     native_walk(walker, caller);
-    uint32_t logged_stacks = walker->path.logged_stacks, stack = stack_of_path(&walker->path);
+    uint32_t logged_stacks = walker->path.logged_stacks;
+    stack = stack_of_path(&walker->path);
     bool is_new = walker->path.logged_stacks != logged_stacks; // most such are never seen again
     if (is_new || ++recent->walk_count < WALKS_BEFORE_REMEMBERING)
         return stack;
@@ -96,11 +147,8 @@ READS_ANY_FRAME uint32_t learn_recent_stack(struct recent_stacks *recent, struct
         clear_tables(recent);
         recent->generation = walker->generation;
     }
-    struct shape draft;
-    if (walker->reusable_count && extend_own_stack(recent, caller->sp) && draft_shape(recent, walker, &draft)) {
-        const struct shape *shape = keep_shape(recent, shapes_for(recent->tables, caller), &draft);
-        uint64_t hash = hash_shape(recent->tables, shape, caller);
-        *entry_for(recent->tables, hash) = hash >> HS_STACK_BITS << HS_STACK_BITS | stack;
-    }
+    struct draft draft;
+    if (walker->reusable_count && draft_shape(recent, walker, &draft))
+        follow_stages(recent->tables, keep_shape(recent, shapes_for(recent->tables, caller), &draft), caller, stack);
     return stack;
 }
