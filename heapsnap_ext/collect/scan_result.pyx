@@ -24,6 +24,7 @@ cdef extern from "holders/result.h":
         HS_STEP_OTHER_MEMORY, HS_STEP_OLDER_MEMORY, HS_STEP_GARBAGE, HS_STEP_UNREACHED, HS_STEP_VARIABLE
         HS_STEP_THREAD_LOCAL, HS_STEP_BLOCK, HS_STEP_ITEM, HS_STEP_GLOBAL, HS_STEP_ATTRIBUTE, HS_STEP_MEMBER
         HS_STEP_LOCAL, HS_STEP_CLOSURE
+        HS_MOST_PATH_DEPTH
 
     const uint32_t HS_ROW_SMALL, HS_ROW_OLDER
 
@@ -94,10 +95,14 @@ cdef class Scan:
     def paths(self):
         cdef hs_scan_path path
         cdef uint32_t index
-        paths = []
+        paths, depths = [], [0]
         for index in range(self.header.path_count):
             memcpy(&path, <const char *>self.data + sizeof(hs_scan) + index * sizeof(path), sizeof(path))
-            if path.parent >= max(index, 1u) or path.shared_with >= self.header.path_count or path.step > HS_STEP_CLOSURE:
+            if path.parent >= len(depths) or path.shared_with >= self.header.path_count or path.step > HS_STEP_CLOSURE:
+                raise DamagedStateError
+            if index:
+                depths.append(depths[path.parent] + 1)
+            if depths[index] > HS_MOST_PATH_DEPTH or (path.parent == 0) != (path.step <= HS_STEP_UNREACHED):
                 raise DamagedStateError
             amounts = path.count, path.size_bytes, path.shared_bytes, path.shared_with
             paths.append(Path(path.parent, path.step, path.place, self.text(path.name), self.text(path.type), *amounts))
@@ -115,7 +120,7 @@ cdef class Scan:
         memset(counts, 0, sizeof(counts))
         for index in range(self.header.row_count):
             counts[63 - __builtin_clzll(self.row_at(index).size_bytes | 1)] += 1
-        for bits in range(55, -1, -1):
+        for bits in range(43, -1, -1):
             total += counts[bits]
             if total > count:
                 return 2ULL << bits
@@ -126,7 +131,7 @@ cdef class Scan:
         cdef uint32_t index
         for index in range(self.header.row_count):
             row = self.row_at(index)
-            if row.path >= self.header.path_count or row.size_bytes >> 56 or stack_count <= row.stack != HS_ROW_SMALL:
+            if row.path >= self.header.path_count or row.size_bytes >> 44 or stack_count <= row.stack != HS_ROW_SMALL:
                 raise DamagedStateError
 
     def rows(self, uint64_t least_bytes):

@@ -67,6 +67,12 @@ def test_a_killed_run_has_the_holders_of_its_last_scan_and_passes_no_budget(tmp_
     heapsnap("check", "--max-lost=1M", tmp_path / "out.hs", status=2)
 
 
+def test_a_python_that_ctrl_c_ends_has_its_holders(tmp_path, python):
+    profile = record_source(tmp_path, python, GROWING + "raise KeyboardInterrupt\n", status=None)
+    assert profile.processes[0].ending.kind == "signalled"
+    assert by_label(profile).most_common(1)[0][0] == "app.queue → 200 bytes objects"
+
+
 def test_no_scan_when_told_so_or_for_a_small_descendant(tmp_path):
     program = compile_text(LOSING % "", tmp_path / "losing.c")
     assert record(tmp_path, program).processes[0].measures["lost"].total_bytes in (98_000, 99_000)

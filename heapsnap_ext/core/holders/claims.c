@@ -28,6 +28,7 @@ static void note_sharing(struct node *node, struct source source, struct step st
     if (is_named && !own->shared_with)
         other = path_after(other, step, node->type);
     node->is_shared = true;
+    claims.has_sharing = true;
     own->shared_with = own->shared_with ?: other;
 }
 

@@ -15,6 +15,7 @@ extern struct claims {
     uint32_t *doubts; // nodes that a word may point to; they go to its owner unless a surer reference turns up
     uint32_t doubt_count;
     bool notes_sharing; // off for roots that hold stale pointers
+    bool has_sharing;
     bool has_gaps;      // some memory that may hold pointers could not be read
 } claims;
 

@@ -3,7 +3,7 @@
 
 #include "holders/index.h"
 
-enum { MOST_DEPTH = 24, SPARE_ROOTS = 1 << 14 };
+enum { SPARE_ROOTS = 1 << 14 };
 
 struct holder_path *paths;
 uint32_t path_count;
@@ -56,7 +56,7 @@ uint32_t path_after(uint32_t parent, struct step step, uint16_t type) {
     for (; slot && *slot; slot = next_slot(&by_step, slot))
         if (paths[*slot].parent == parent && has_step(&paths[*slot], step, type))
             return paths[*slot].stands_for;
-    if (parent && (paths[parent].depth == MOST_DEPTH || path_count >= capacity - SPARE_ROOTS))
+    if (parent && (paths[parent].depth == HS_MOST_PATH_DEPTH || path_count >= capacity - SPARE_ROOTS))
         return parent;
     if (path_count == capacity)
         frozen_end(HS_SCAN_TOO_LARGE);

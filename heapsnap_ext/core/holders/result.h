@@ -44,6 +44,8 @@ enum hs_step {
     HS_STEP_CLOSURE,
 };
 
+enum { HS_MOST_PATH_DEPTH = 24 };
+
 struct hs_scan {
     uint32_t reason, outcome;
     int64_t clock_ns, heap_bytes;

@@ -263,17 +263,28 @@ static void scan_at_end(struct wishes wishes, bool waits) {
     scan(is_wanted && !(wishes.has_limits && is_minor) ? &wishes : NULL, waits);
 }
 
+static void finish_from_outside(void) {
+    if (this_thread.busy || !LOAD(running_pid) || !session_own_header())
+        return;
+    STORE(this_thread.busy, BUSY);
+    scan(NULL, true);
+    leave_core();
+}
+
 // The scan runs while the interpreter frees its objects. That copies their pages, which a large heap cannot afford.
-void scan_at_end_of_python(void) { scan_at_end((struct wishes){.has_python = true}, heap_bytes() > MOST_COPIED_BYTES); }
+// After Ctrl-C the interpreter ends by a signal, so the result is fetched before then.
+void scan_at_end_of_python(void) {
+    if (session.config.holders == HS_HOLDERS_NO)
+        return scan(NULL, true);
+    int (*at_exit)(void (*)(void)) = python_find("Py_AtExit");
+    scan_at_end((struct wishes){.has_python = true}, heap_bytes() > MOST_COPIED_BYTES || at_exit(finish_from_outside));
+}
 
 void scans_before_ending(enum hs_ending ending) {
-    if (ending == HS_NOT_ENDED || this_thread.busy)
-        return;
     if (ending == HS_EXITED && enter_core()) {
         scan_at_end((struct wishes){.has_python = runs_python(), .stops_threads = true}, true);
-    } else if (LOAD(running_pid)) {
-        STORE(this_thread.busy, BUSY);
-        scan(NULL, true);
+        leave_core();
+    } else if (ending != HS_NOT_ENDED) {
+        finish_from_outside();
     }
-    leave_core();
 }

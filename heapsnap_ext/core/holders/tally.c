@@ -40,20 +40,31 @@ static uint32_t text_bytes = 1;
 static uintptr_t *attribute_names; // a set; the lowest bit says that code has the name
 
 // What lies below a shared node is shared too, except that an object's attributes are holders of their own.
-static void sum_paths(void) {
-    for (uint32_t index = 0; index < claims.count; index++, frozen_progress++) {
+static void spread_sharing(void) {
+    for (uint32_t index = 0; claims.has_sharing && index < claims.count; index++, frozen_progress++) {
         struct node *node = &nodes.all[claims.queue[index]];
         const struct node *parent = &nodes.all[node->parent];
-        __builtin_prefetch(&nodes.all[claims.queue[index + LOOK_AHEAD]]);
         struct holder_path *path = &paths[node->path];
+        __builtin_prefetch(&nodes.all[claims.queue[index + LOOK_AHEAD]]);
         if (parent->is_shared && (path->named_part != node->path || parent->path == node->path) &&
             !node->is_namespace) {
             node->is_shared = true;
             path->shared_with = path->shared_with ?: paths[parent->path].shared_with;
         }
-        uint64_t size_bytes = node->stack == HS_STACK_IGNORED ? 0 : node->size_bytes;
-        path->size_bytes += size_bytes;
-        path->shared_bytes += node->is_shared ? size_bytes : 0;
+    }
+}
+
+static void sum_paths(void) {
+    for (const struct node *node = nodes.all + 1, *end = node + nodes.count; node < end; frozen_progress++) {
+        uint64_t size_bytes = 0, shared_bytes = 0;
+        uint32_t path = node->path;
+        for (; node < end && node->path == path; node++) {
+            uint64_t own_bytes = node->stack == HS_STACK_IGNORED ? 0 : node->size_bytes;
+            size_bytes += own_bytes;
+            shared_bytes += node->is_shared ? own_bytes : 0;
+        }
+        paths[path].size_bytes += size_bytes;
+        paths[path].shared_bytes += shared_bytes;
     }
     for (struct holder_path *path = paths + path_count; path > paths; path--) {
         struct holder_path *parent = &paths[path->parent];
@@ -269,6 +280,7 @@ void write_result(void) {
     struct hs_scan *result = &workspace->result;
     struct hs_scan_path *written_paths = (void *)(result + 1);
     text = frozen_allocate(MOST_TEXT_BYTES, 1);
+    spread_sharing();
     sum_paths();
     choose_paths();
     confirm_attributes();
