@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
 from support import ROOT, require, require_module, run
 
 BLOCKS = re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', (ROOT / "docs/api.md").read_text(), re.M | re.S)
@@ -16,6 +17,7 @@ for cell in sys.argv[1:]:
 """
 
 
+@pytest.mark.skipif("t" in sys.abiflags, reason="the page gives the sizes that objects have with the GIL")
 def test_the_examples_print_what_the_page_says(tmp_path):
     require("cc")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

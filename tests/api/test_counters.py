@@ -101,7 +101,7 @@ def test_threads_from_before_and_after_the_start_are_counted():
         earlier.join()
         later.join()
     assert counters.read()["page_faults"] == pytest.approx(2 * HALF_PAGES, rel=0.05)
-    assert counters.read()["bytes_allocated"] == pytest.approx(2 * HALF_BYTES, rel=0.2)
+    assert counters.read()["bytes_allocated"] // HALF_BYTES == 2  # starting a thread allocates too
 
 
 def test_malloc_is_counted_and_live_blocks_are_not_freed():

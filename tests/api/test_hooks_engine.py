@@ -96,7 +96,7 @@ def test_operator_new_is_seen_with_any_allocator(tmp_path, allocator):
 @pytest.mark.parametrize("which", ["packaged", "system"])
 def test_other_builds_of_this_python_can_be_traced(which):
     """conda's is built for old systems, and Debian's lends its own stubs as the addresses of malloc and free."""
-    version = "{}.{}".format(*sys.version_info)
+    version = "{}.{}".format(*sys.version_info) + sys.abiflags
     interpreter = require_python(version) if which == "packaged" else shutil.which(f"python{version}", path="/usr/bin")
     if not interpreter:
         pytest.skip("the system's Python is another version")

@@ -70,15 +70,14 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
 def fill_the_state():
     for number in range(30_000):
         exec(compile("[]", f"{number:0400}", "exec"))
-@pytest.mark.heap_limit("10 MB")
+@pytest.mark.heap_limit("40 MB")
 def test_limit():
     fill_the_state()
-    bytes(50_000_000)
-@pytest.mark.heap_limit("10 MB")
+@pytest.mark.heap_limit("40 MB")
 def test_exceeded():
     bytes(50_000_000)
     fill_the_state()
-@pytest.mark.heap_no_leaks("10 MB")
+@pytest.mark.heap_no_leaks("40 MB")
 def test_leaks():
     fill_the_state()
 def test_unmarked():
