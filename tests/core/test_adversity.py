@@ -2,6 +2,7 @@
 
 import os
 import platform
+import resource
 from collections import Counter
 
 import pytest
@@ -46,6 +47,8 @@ def test_a_program_that_fits_its_address_space_alone_fits_and_keeps_its_profile(
 
 @pytest.mark.parametrize("limit_bytes", [5 << 20, 8 << 20])
 def test_a_program_that_locks_its_memory_fits_as_it_does_alone(tmp_path, near_limit, limit_bytes):
+    if os.geteuid() and 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < limit_bytes:
+        pytest.skip("this user may lock too little memory")
     unprivileged = (require("setpriv"), "--bounding-set=-ipc_lock") if os.geteuid() == 0 else ()
     command = (require("prlimit"), f"--memlock={limit_bytes}", *unprivileged, near_limit, "locked", "malloc")
     run(*command)

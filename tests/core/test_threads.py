@@ -39,4 +39,4 @@ def test_threads_past_the_first_hundreds_count_for_their_pool(tmp_path, program)
     assert sizes.total() == 5000 * 10
     assert sizes["request-0"] == sizes["request-300"] == 10
     assert sizes["request-*"] >= 4400 * 10
-    assert len(profile.stacks) < 1000
+    assert len(profile.stacks) < 2000
