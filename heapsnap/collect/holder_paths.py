@@ -138,7 +138,7 @@ def _wording(chain: list[_Node]) -> str:
             elif count:
                 steps[-1] = f"{count}[{node.name}]"
         elif is_dotted and steps:
-            steps[-1] += f".{node.name}"
+            steps[-1] += f".{node.name}" * (node.name != "__func__")  # of a class method or a static one
         else:
             steps.append(count + "." * (node.step in _ATTRIBUTES) + node.name + _SUFFIXES.get(node.step, ""))
         steps[-1] += _CACHES.get(node.type, "")

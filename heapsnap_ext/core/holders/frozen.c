@@ -13,7 +13,7 @@
 #endif
 
 enum { TICK_US = 100000, MOST_IDLE_TICKS = 10, IDLE_NS = 2000000, MOST_BUSY_S = 5 };
-enum { MOST_FILES = 1 << 16, HUGE_PAGES_FROM_BYTES = 4 << 20 };
+enum { MOST_FILES = 1 << 16, MOST_POPULATED_BYTES = 1 << 30 };
 
 struct workspace *workspace;
 volatile uint64_t frozen_progress;
@@ -98,9 +98,9 @@ void *frozen_allocate(size_t count, size_t item_bytes) {
     return (void *)pages;
 }
 
+// Huge pages were no faster, and in a virtual machine often slower.
 void frozen_expect_full(void *memory, size_t size_bytes) {
-    if (size_bytes >= HUGE_PAGES_FROM_BYTES)
-        SYSCALL(madvise, memory, whole_pages(size_bytes), MADV_HUGEPAGE);
-    else
+    if (size_bytes <= MOST_POPULATED_BYTES)
         SYSCALL(madvise, memory, whole_pages(size_bytes), MADV_POPULATE_WRITE);
+    frozen_progress++;
 }

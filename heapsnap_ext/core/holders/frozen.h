@@ -49,7 +49,7 @@ _Noreturn void frozen_end(enum hs_scan_outcome outcome);
 // Zeroed memory that is never given back. If there is none, the scan ends.
 void *frozen_allocate(size_t count, size_t item_bytes);
 
-// Says that all of it will be written, which huge pages make cheaper.
+// Says that all of it will be written, which saves a fault for each page.
 void frozen_expect_full(void *memory, size_t size_bytes);
 
 // The copy ends if this stays the same while it is blocked for a second, or computes for several.

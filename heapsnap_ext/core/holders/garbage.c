@@ -33,22 +33,22 @@ static void mark_references(void *node) { visit_counted_references(node, mark_st
 
 // An object with more references than its fellows account for stays, with all that it keeps.
 void garbage_find(void) {
-    struct node *first = nodes.all + 1, *end = first + nodes.block_count;
+    uint32_t *suspects = frozen_allocate(nodes.block_count + 1, sizeof *suspects), suspect_count = 0;
     inner_counts = frozen_allocate(nodes.block_count + 1, sizeof *inner_counts);
     list = frozen_allocate(nodes.block_count + 1, sizeof *list);
-    for (struct node *node = first; node < end; node++, frozen_progress++)
-        if (!node->path)
-            frozen_try(examine, node);
-    for (struct node *node = first; node < end; node++, frozen_progress++)
-        if (!node->path && node->is_object)
-            frozen_try(count_references, node);
-    for (struct node *node = first; node < end; node++)
-        if (!node->path && node->is_object && reference_count(object_of(node)) != inner_counts[number_of_node(node)])
-            mark_staying(object_of(node), NULL);
+    for (struct node *node = nodes.all + 1; node <= nodes.all + nodes.block_count; node++, frozen_progress++)
+        if (!node->path && frozen_try(examine, node) && node->is_object)
+            suspects[suspect_count++] = number_of_node(node);
+    for (uint32_t index = 0; index < suspect_count; index++, frozen_progress++)
+        frozen_try(count_references, &nodes.all[suspects[index]]);
+    for (uint32_t index = 0; index < suspect_count; index++)
+        if (reference_count(object_of(&nodes.all[suspects[index]])) != inner_counts[suspects[index]])
+            mark_staying(object_of(&nodes.all[suspects[index]]), NULL);
     for (; list_length; frozen_progress++)
         frozen_try(mark_references, &nodes.all[list[--list_length]]);
-    for (struct node *node = first; node < end; node++) {
-        if (node->path || !node->is_object || node->is_staying)
+    for (uint32_t index = 0; index < suspect_count; index++) {
+        struct node *node = &nodes.all[suspects[index]];
+        if (node->is_staying)
             continue;
         uint32_t path = path_after(root_path(HS_STEP_GARBAGE, 0), (struct step){.kind = HS_STEP_ITEM}, node->type);
         paths[path].count++;

@@ -53,12 +53,11 @@ static void merge_with_later(struct node *first, struct node *end) {
     }
 }
 
-HOT struct node node_of_block(struct live_block block, bool is_padded) {
-    return (struct node){.address = block.address,
-                         .size_bytes = block.size_bytes,
-                         .stack = block.stack,
-                         .is_padded = is_padded,
-                         .is_glibcs = is_padded};
+// The node is still all zeros.
+HOT void fill_node(struct node *node, struct live_block block, bool is_glibcs, bool is_padded) {
+    node->address = block.address;
+    node->size_bytes = block.size_bytes, node->stack = block.stack;
+    node->is_glibcs = is_glibcs, node->is_padded = is_padded;
 }
 
 struct leaf {
@@ -83,6 +82,7 @@ static void read_slots(struct span part, void *argument) {
     const struct leaf *leaf = argument;
     enum domain domain = leaf_domain(leaf->key);
     unsigned granule = granule_bits(domain), slot_count = 1 << (PAGE_BITS - granule);
+    bool is_glibcs = granule > GRANULE_BITS;
     for (const uint32_t *slots = (uint32_t *)part.start; slots < (uint32_t *)part.end; slots += slot_count) {
         uintptr_t page = leaf_start(leaf->key, granule) + ((uintptr_t)(slots - leaf->slots) << granule);
         uint32_t count = page >> ADDRESS_BITS ? 0 : count_starts(slots, slot_count);
@@ -103,7 +103,7 @@ static void read_slots(struct span part, void *argument) {
             uintptr_t address = page + ((uintptr_t)starts[number] << granule);
             const uint32_t *next =
                 slot + 1 < leaf->slots + LEAF_SLOTS ? slot + 1 : find_slot(domain, address + (1 << granule));
-            first[number] = node_of_block(block_in_slot(address, *slot, next ? *next : 0), granule > GRANULE_BITS);
+            fill_node(first + number, block_in_slot(address, *slot, next ? *next : 0), is_glibcs, is_glibcs);
         }
         merge_with_later(first, first + count);
     }
@@ -127,8 +127,7 @@ static void read_block_map(void) {
             continue;
         }
         struct node *node = make_room(block.address, 1);
-        *node = node_of_block(block, false);
-        node->is_glibcs = granule_bits(hashed_domain(slots[index])) > GRANULE_BITS;
+        fill_node(node, block, granule_bits(hashed_domain(slots[index])) > GRANULE_BITS, false);
         merge_with_later(node, node + 1);
     }
 }
@@ -163,7 +162,7 @@ static bool is_chunk_of(uintptr_t address, uint64_t size_bytes) {
 
 // The block map knows glibc's blocks only to 32 bytes. Their headers tell the rest, unless data looks like a header.
 static void find_true_starts(void *next) {
-    for (struct node **at = next; *at <= nodes.all + nodes.block_count;) {
+    for (struct node **at = next; *at <= nodes.all + nodes.block_count; frozen_progress++) {
         struct node *node = (*at)++;
         if (!node->is_padded)
             continue;

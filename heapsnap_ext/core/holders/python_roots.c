@@ -106,7 +106,7 @@ static void find_thread_states(void *unused) {
         thread_states[thread_count++] = state;
     if (!python_status.is_finalizing())
         return;
-    for (const struct node *node = nodes.all + 1; node <= nodes.all + nodes.block_count; node++) {
+    for (const struct node *node = nodes.all + 1; node <= nodes.all + nodes.block_count; node++, frozen_progress++) {
         if (node->size_bytes < LEAST_STATE_BYTES || node->size_bytes > MOST_STATE_BYTES)
             continue;
         for (uintptr_t start = node->address; start <= (uintptr_t)node->address + node->is_padded * PADDING_BYTES;

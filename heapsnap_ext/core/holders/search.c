@@ -8,6 +8,7 @@
 #include "holders/regions.h"
 #include "holders/tally.h"
 
+enum { GROUP_WORDS = 512, LINE_BYTES = 64, EMPTY_BYTES_BYTES = 33 };
 enum { LARGE_BYTES = 64 << 10, PROBES = 64, PREFETCHED_WORDS = 12, LEAST_OBJECT_BYTES = 32, MOST_OLDER = 1 << 30 };
 
 static uint32_t followed_count, doubts_done;
@@ -22,7 +23,20 @@ static bool seems_to_hold_pointers(struct span span) {
     return false;
 }
 
-static void follow_part(struct span part, void *node) { follow_words(part, source_of(node)); }
+// Numbers and text are rarely within the heap's addresses, so most of a large block is passed over in groups.
+static void follow_part(struct span part, void *node) {
+    const struct span heap = nodes.span;
+    for (part.start = (part.start + 7) & -8; part.end >= part.start + 8 * GROUP_WORDS; part.start += 8 * GROUP_WORDS) {
+        bool has_any = false;
+#pragma GCC unroll 8
+        for (size_t index = 0; index < GROUP_WORDS; index++)
+            has_any |= span_holds(heap, ((uintptr_t *)part.start)[index]);
+        if (has_any)
+            follow_words((struct span){part.start, part.start + 8 * GROUP_WORDS}, source_of(node));
+    }
+    follow_words(part, source_of(node));
+}
+
 static void follow_contents(void *node) { visit_written_parts(span_of_node(node), follow_part, node); }
 
 // Each of the three is needed to find the next: a node, its block, and what the block points to.
@@ -31,7 +45,7 @@ HOT void prefetch_queued(const uint32_t *queued) {
     __builtin_prefetch(&nodes.all[queued[LOOK_AHEAD]]);
     if (!later->is_opaque) {
         __builtin_prefetch((char *)(uintptr_t)later->address);
-        __builtin_prefetch((char *)(uintptr_t)later->address + 48);
+        __builtin_prefetch((char *)(uintptr_t)later->address + LINE_BYTES - 16);
     }
     if (!soon->is_opaque && !(soon->is_object && python_types[soon->type].shape <= SHAPE_STRING) &&
         soon->size_bytes < LARGE_BYTES)
@@ -47,12 +61,15 @@ static void follow_queue(void *unused) {
         if (node->is_opaque)
             continue;
         // A `bytes` may hold pointers too, as when ctypes or struct packs them.
-        bool is_data = node->is_object ? python_types[node->type].shape == SHAPE_LEAF && node->size_bytes > 40
-                                       : node->size_bytes >= LARGE_BYTES && !seems_to_hold_pointers(span_of_node(node));
+        bool is_data = node->is_object
+                           ? python_types[node->type].shape == SHAPE_LEAF && node->size_bytes >= EMPTY_BYTES_BYTES + 8
+                           : node->size_bytes >= LARGE_BYTES && !seems_to_hold_pointers(span_of_node(node));
         if (is_data)
             postponed[postponed_count++] = number_of_node(node);
         else if (node->is_object)
             follow_object(node);
+        else if (node->size_bytes < LARGE_BYTES)
+            follow_words(span_of_node(node), source_of(node));
         else
             follow_contents(node);
     }
@@ -124,22 +141,26 @@ static void search_from_native_roots(void) {
     claims.notes_sharing = false;
     native_roots_claim_threads();
     follow_all_references();
-    follow_postponed();
+    // In a Python, the large blocks are arrays of numbers, and what is left now is mostly garbage.
+    if (!python_types)
+        follow_postponed();
     if (!is_all_claimed())
         native_roots_claim_rest();
     follow_all_references();
-    follow_postponed();
-    follow_slack();
 }
 
 static void claim_unreached(void) {
     garbage_claim();
     follow_all_references();
-    follow_postponed();
-    for (struct node *node = nodes.all + 1; python_types && node <= nodes.all + nodes.block_count; node++)
+    for (struct node *node = nodes.all + 1; !is_all_claimed() && python_types && node <= nodes.all + nodes.block_count;
+         node++)
         if (!node->path && node->is_object && reference_count(object_of(node)) == INT64_MAX)
             claim(node, root_source(root_path(HS_STEP_INTERPRETER, 0)));
     follow_all_references();
+    follow_postponed();
+    follow_slack();
+    if (is_all_claimed())
+        return;
     // Objects first, so that their parts count for their types.
     uint32_t path = root_path(HS_STEP_UNREACHED, 0);
     bool had_gaps = claims.has_gaps;

@@ -19,7 +19,7 @@ enum { FEW_WORDS = 2000, LIBRARY_FACTOR = 8, SHARED_SHARE = 10 };
 enum { FEW_ROWS = 2000, ALWAYS_OWN_ROW_BYTES = 4096 };
 enum {
     MOST_PATHS = 1 << 16,
-    MOST_ROWS = 1 << 18,
+    MOST_ROWS = 400000,
     MOST_TEXT_BYTES = 2 << 20,
     MOST_NAME_CHARACTERS = 200,
     NAME_SLOT_BITS = 17
@@ -31,8 +31,9 @@ _Static_assert(MOST_PATHS * sizeof(struct hs_scan_path) + MOST_ROWS * sizeof(str
 
 static struct rows {
     struct hs_scan_row *all;
-    uint32_t capacity;
-    struct index index;
+    uint32_t count, capacity;
+    uint32_t *firsts;   // by stack: the number of its first row, which is often its only one
+    struct index index; // of the others
 } rows;
 
 static char *text;
@@ -149,7 +150,7 @@ static void confirm_attributes(void) {
     for (const struct holder_path *path = paths + 1; path <= paths + path_count; path++)
         if (path->number && path->kind == HS_STEP_ATTRIBUTE)
             *attribute_slot(path->name) = path->name, has_any = true;
-    for (struct node *node = nodes.all + 1; has_any && node <= nodes.all + nodes.count; node++)
+    for (struct node *node = nodes.all + 1; has_any && node <= nodes.all + nodes.count; node++, frozen_progress++)
         if (node->is_object &&
             (python_types[node->type].shape == SHAPE_CODE || python_types[node->type].shape == SHAPE_CLASS))
             frozen_try(confirm_attributes_of, node);
@@ -217,32 +218,41 @@ HOT uint64_t hash_of_row(const struct hs_scan_row *row) {
 static uint64_t hash_of_row_number(uint32_t number) { return hash_of_row(&rows.all[number - 1]); }
 
 static void begin_rows(struct hs_scan_row *all, uint32_t capacity) {
-    rows = (struct rows){all, capacity, make_index(1 << 10, hash_of_row_number)};
+    uint32_t *firsts = frozen_allocate(1 << HS_STACK_BITS, sizeof *firsts);
+    rows = (struct rows){all, 0, capacity, firsts, make_index(1 << 10, hash_of_row_number)};
+}
+
+HOT bool is_same_row(uint32_t number, const struct hs_scan_row *row) {
+    const struct hs_scan_row *known = &rows.all[number - 1];
+    return known->path == row->path && known->type == row->type && known->stack == row->stack;
 }
 
 // When the rows run out, a new one first loses its stack, and then its type. There is room for every path's.
-static void add_row(struct hs_scan_row row) {
-    uint32_t *slot = first_slot(&rows.index, hash_of_row(&row));
-    for (; *slot; slot = next_slot(&rows.index, slot)) {
-        struct hs_scan_row *known = &rows.all[*slot - 1];
-        if (known->path == row.path && known->type == row.type && known->stack == row.stack) {
-            known->count += row.count;
-            known->size_bytes += row.size_bytes;
+HOT void add_row(struct hs_scan_row row) {
+    for (;; row.type = row.stack == HS_ROW_SMALL ? 0 : row.type, row.stack = HS_ROW_SMALL) {
+        uint32_t *first = &rows.firsts[row.stack % (1 << HS_STACK_BITS)], *slot = first;
+        if (*slot && !is_same_row(*slot, &row))
+            for (slot = first_slot(&rows.index, hash_of_row(&row)); *slot && !is_same_row(*slot, &row);)
+                slot = next_slot(&rows.index, slot);
+        if (*slot) {
+            rows.all[*slot - 1].count += row.count;
+            rows.all[*slot - 1].size_bytes += row.size_bytes;
+            return;
+        }
+        if (rows.count + listed_count + 1 < rows.capacity || (row.stack == HS_ROW_SMALL && !row.type)) {
+            rows.all[rows.count++] = row;
+            if (slot == first)
+                *slot = rows.count;
+            else
+                add_to_index(&rows.index, slot, rows.count);
             return;
         }
     }
-    if (rows.index.count + listed_count + 1 >= rows.capacity && (row.stack != HS_ROW_SMALL || row.type)) {
-        row.type = row.stack == HS_ROW_SMALL ? 0 : row.type;
-        row.stack = HS_ROW_SMALL;
-        return add_row(row);
-    }
-    rows.all[rows.index.count] = row;
-    add_to_index(&rows.index, slot, rows.index.count + 1);
 }
 
 static uint64_t least_own_row_bytes(void) {
     uint32_t counts[64] = {0}, count = 0;
-    for (const struct hs_scan_row *row = rows.all; row < rows.all + rows.index.count; row++)
+    for (const struct hs_scan_row *row = rows.all; row < rows.all + rows.count; row++)
         counts[63 - __builtin_clzll(row->size_bytes | 1)]++;
     for (int bits = 63; bits >= 0; bits--)
         if ((count += counts[bits]) > FEW_ROWS && 1ULL << bits < ALWAYS_OWN_ROW_BYTES)
@@ -266,14 +276,14 @@ static uint32_t write_rows(struct hs_scan_row *written) {
     const struct rows exact = rows;
     uint32_t unreached = paths[root_path(HS_STEP_UNREACHED, 0)].number;
     begin_rows(written, MOST_ROWS);
-    for (struct hs_scan_row *row = exact.all; row < exact.all + exact.index.count; row++) {
+    for (struct hs_scan_row *row = exact.all; row < exact.all + exact.count; row++) {
         if (row->size_bytes < least_bytes && row->path != unreached && row->stack != HS_ROW_OLDER)
             row->stack = HS_ROW_SMALL;
         add_row(*row);
     }
-    for (struct hs_scan_row *row = written; row < written + rows.index.count; row++)
+    for (struct hs_scan_row *row = written; row < written + rows.count; row++)
         row->type = text_of_type(row->type);
-    return rows.index.count;
+    return rows.count;
 }
 
 void write_result(void) {
