@@ -72,7 +72,7 @@ class Settings(NamedTuple):
             pages_as_heap=self.pages_as_heap,
             native=self.native,
             trace_children=self.trace_children,
-            asks_verdicts=bool(self.ignore_fns),
+            has_ignore_fns=bool(self.ignore_fns),
             beside_tracemalloc=self.tracer == "tracemalloc",
             cycles_are_synchronised=_cycles_are_synchronised(),
             holders=("no", "end", "always").index(self.holders),  # as enum hs_holders

@@ -70,7 +70,7 @@ def _refresh(job: Job, dashboard: Dashboard) -> bool:
             raise
         is_running = False
     if not is_running:
-        dashboard.message = "The job has ended since this look."
+        dashboard.message = "The job has ended since this reading."
     return is_running
 
 

@@ -30,7 +30,7 @@ cdef extern from "state/ledger.h" nogil:
         uint64_t magic, sample_bytes
         uint32_t depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes
         int32_t supervisor_pid, root_pid
-        bint by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc
+        bint by_wall_time, heap, stacks, pages_as_heap, native, trace_children, has_ignore_fns, beside_tracemalloc
         bint cycles_are_synchronised
         uint8_t holders
         char allocator_query[HS_QUERY_BYTES]

@@ -33,7 +33,7 @@ class DamagedStateError(Exception):
 
 def encode_config(
     *, sample_bytes, depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes, supervisor_pid, root_pid,
-    by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc,
+    by_wall_time, heap, stacks, pages_as_heap, native, trace_children, has_ignore_fns, beside_tracemalloc,
     cycles_are_synchronised, holders, bytes skip_patterns, bytes allocator_query,
 ):
     cdef hs.hs_config config
@@ -43,7 +43,7 @@ def encode_config(
     config.heap_admin_bytes, config.alignment_bytes = heap_admin_bytes, alignment_bytes
     config.supervisor_pid, config.root_pid = supervisor_pid, root_pid
     config.by_wall_time, config.heap, config.stacks, config.pages_as_heap = by_wall_time, heap, stacks, pages_as_heap
-    config.native, config.trace_children, config.asks_verdicts = native, trace_children, asks_verdicts
+    config.native, config.trace_children, config.has_ignore_fns = native, trace_children, has_ignore_fns
     config.beside_tracemalloc, config.cycles_are_synchronised = beside_tracemalloc, cycles_are_synchronised
     config.holders = holders
     memcpy(config.skip_patterns, <char *>skip_patterns, min(len(skip_patterns), MOST_SKIP_BYTES))

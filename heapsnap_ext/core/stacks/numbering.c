@@ -123,7 +123,7 @@ uint32_t log_twin(uint32_t stack, uint32_t thread_label) {
 
 // HS_STACK_NONE if there are `limit` stacks already.
 static uint32_t define_stack(struct path *path, struct path_hash hash, uint32_t window, uint32_t limit) {
-    bool is_ignored = session.config.asks_verdicts && is_ignored_stack(path->frames, path->length);
+    bool is_ignored = session.config.has_ignore_fns && is_ignored_stack(path->frames, path->length);
     if (!lock_take(&definitions_lock))
         return HS_STACK_NONE;
     finish_insertion();

@@ -26,7 +26,7 @@ struct hs_config {
     uint64_t sample_bytes; // 0 records every allocation
     uint32_t depth, max_snapshots, max_stacks, heap_admin_bytes, alignment_bytes;
     int32_t supervisor_pid, root_pid;
-    bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, asks_verdicts, beside_tracemalloc;
+    bool by_wall_time, heap, stacks, pages_as_heap, native, trace_children, has_ignore_fns, beside_tracemalloc;
     bool cycles_are_synchronised;
     uint8_t holders;
     char allocator_query[HS_QUERY_BYTES]; // see allocators/search.h

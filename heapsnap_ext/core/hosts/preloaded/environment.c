@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -51,6 +52,20 @@ bool environment_reaches_folder(void) {
     return !error;
 }
 
+bool is_skipped(const struct hs_config *config, const char *path) {
+    const char *slash = path ? strrchr(path, '/') : NULL;
+    for (const char *pattern = config->skip_patterns; path && *pattern; pattern += strlen(pattern) + 1)
+        if (!fnmatch(pattern, path, 0) || (slash && !fnmatch(pattern, slash + 1, 0)))
+            return true;
+    return false;
+}
+
+// A program that the user left out is not missing.
+static bool would_be_recorded(const char *program) {
+    const struct hs_config *config = &session.config;
+    return SYSCALL(getpid) == config->root_pid || (config->trace_children && !is_skipped(config, program));
+}
+
 // The run may be over, or the process may have changed its user or its root.
 static int choose_library(const char *program, const char *preloads) {
     if (is_forgotten || !environment_reaches_folder())
@@ -65,7 +80,7 @@ static int choose_library(const char *program, const char *preloads) {
     bool takes_folders = (!has_own || reason == UNRECORDABLE_STATIC) && can_read(folders_library);
     if (!has_own && !takes_folders)
         reason = UNRECORDABLE_OUT_OF_REACH;
-    if (reason)
+    if (reason && would_be_recorded(program))
         folder_note_unrecordable(reason, program);
     return forbids_preloading(reason) ? WITHOUT_LIBRARY : takes_folders ? WITH_FOLDERS_LIBRARY : WITH_OWN_LIBRARY;
 }

@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "hosts/preloaded/folder.h"
+#include "state/layout.h"
 
 // Unlike getenv, which a shell may replace with one that does not work yet.
 const char *find_variable(char *const *environment, const char *name_and_sign);
@@ -12,6 +13,9 @@ bool environment_init(void);
 void environment_forget(void);
 // For a process that is about to start another. If it does not, the profile will say so.
 bool environment_reaches_folder(void);
+
+// Whether --trace-children-skip names this program, whose path may be NULL.
+bool is_skipped(const struct hs_config *config, const char *path);
 
 // What a program that is about to start must get.
 struct inheritance {

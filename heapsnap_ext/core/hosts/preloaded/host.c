@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -30,18 +29,10 @@ void *host_find_next(const char *name) {
     return current && span_holds(loader_span(current), (uintptr_t)next) ? current : next;
 }
 
-static bool is_skipped(const struct hs_config *config) {
-    const char *path = (const char *)getauxval(AT_EXECFN), *slash = path ? strrchr(path, '/') : NULL;
-    for (const char *pattern = config->skip_patterns; path && *pattern; pattern += strlen(pattern) + 1)
-        if (!fnmatch(pattern, path, 0) || (slash && !fnmatch(pattern, slash + 1, 0)))
-            return true;
-    return false;
-}
-
 static bool is_wanted(const struct hs_config *config, bool is_new_executable) {
     if (SYSCALL(getpid) == config->root_pid)
         return true;
-    return config->trace_children && !(is_new_executable && is_skipped(config));
+    return config->trace_children && !(is_new_executable && is_skipped(config, (const char *)getauxval(AT_EXECFN)));
 }
 
 static int create_state_file(struct hs_config *config, bool is_new_executable) {
