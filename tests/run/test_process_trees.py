@@ -59,7 +59,7 @@ def test_a_child_of_system_has_its_signal(actor, tmp_path):
     assert endings(profile) == [("exited", 0), ("exec", 0), ("signalled", 15)]
 
 
-def test_children_can_be_left_out(tmp_path):
+def test_children_can_be_left_out(actor, tmp_path):
     script = f"{actor} hold=1; env {actor} hold=20; exec {actor} hold=300"
     assert held(record(tmp_path, "sh", "-c", script)) == 321
     assert held(record(tmp_path, "--trace-children=no", "sh", "-c", script)) == 300
@@ -210,7 +210,7 @@ def test_workers_of_another_user_are_recorded_in_private(public, tmp_path, throu
 @pytest.mark.parametrize(
     ("options", "status"), [((), 2), (("--trace-children-skip=static",), 0), (("--trace-children=no",), 0)]
 )
-def test_no_budget_passes_without_a_child_unless_it_was_left_out(actor, tmp_path, options, status):
+def test_no_budget_passes_without_a_child_unless_it_was_left_out(tmp_path, options, status):
     static = build_actor(tmp_path / "static", "-static")
     heapsnap("run", "-q", *options, "sh", "-c", f"{static} hold=100; true")
     heapsnap("check", "--max-peak=10M", status=status)
