@@ -33,19 +33,20 @@ class BlameTree:
         stacks, frame_ranks = blame.stacks, blame.frame_ranks
         self._blame, count = blame, len(stacks.frames)
         parents = parents_up_to(stacks, lambda frame: is_main(frame) or starts_rust_code(frame))
-        in_focus = bytes(rank == FOCUSED for rank in frame_ranks.ranks)
+        in_focus = bytes(map(FOCUSED.__eq__, frame_ranks.ranks))
         ranks, ranks_in_loop = bytearray(frame_ranks.without_focus), bytes(count)
         if is_full:
             ranks = bytearray(rank != HIDDEN for rank in ranks)
             innermost = strongest_frames(stacks.parents, stacks.frame_ids, bytes(ranks[:count]) + b"\0", count)
             blamed = blame.blamed if blame.focus else innermost
         else:
-            blamed, ranks_in_loop = blame.blamed, bytes(RANKS[CodeKind.LIBRARY] * loop for loop in frame_ranks.is_loop)
+            blamed, ranks_in_loop = blame.blamed, frame_ranks.is_loop.replace(b"\1", bytes([RANKS[CodeKind.LIBRARY]]))
             kinds = frame_ranks.kinds
             named = {frame.module for frame_id, frame in stacks.native_frames() if kinds[frame_id] is CodeKind.PROGRAM}
+            import_kind = CodeKind.IMPORT  # an enumeration's attribute is slow to get
             for frame_id, frame in enumerate(stacks.frames):
                 # Neither the steps of an import nor a program's nameless parts are worth a row between others.
-                if kinds[frame_id] is CodeKind.IMPORT or (not frame.function and frame.module in named):
+                if kinds[frame_id] is import_kind or (not frame.function and frame.module in named):
                     ranks[frame_id] = HIDDEN
         self._tree = FoldedTree(parents, stacks.frame_ids, bytes(ranks[:count]), ranks_in_loop, in_focus)
         self._nodes = translate(stacks_ending_at(stacks.parents, stacks.frame_ids, blamed), self._tree.nodes)

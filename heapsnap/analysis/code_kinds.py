@@ -113,8 +113,17 @@ def starts_rust_code(frame: Frame) -> bool:
     return "__rust_begin_short_backtrace" in frame.function
 
 
-def runs_a_loop(frame: Frame) -> bool:
-    """Whether a frame of installed code is an event loop or a server's."""
+def loop_frames(frames: Sequence[Frame]) -> list[int]:
+    """The indices of those that, in installed code, are an event loop or a server's."""
+    functions = [frame[0] for frame in frames]
+    # Few names end as a loop's does, which spares most frames the whole test.
+    endings = (*_NATIVE_LOOPS, *_PYTHON_LOOPS, "run", "loop")
+    has_part = re.compile("|".join(map(re.escape, _NATIVE_LOOP_PARTS))).search
+    suspects = {function for function in set(functions) if function.endswith(endings) or has_part(function)}
+    return [index for index, function in enumerate(functions) if function in suspects and _runs_a_loop(frames[index])]
+
+
+def _runs_a_loop(frame: Frame) -> bool:
     if frame.kind != FrameKind.PYTHON:
         return frame.function in _NATIVE_LOOPS or any(part in frame.function for part in _NATIVE_LOOP_PARTS)
     name = frame.function.rpartition(".")[2]

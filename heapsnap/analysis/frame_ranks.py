@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Sequence
 from functools import cached_property
 
-from heapsnap.analysis.code_kinds import CodeKind, code_kinds_of, runs_a_loop
+from heapsnap.analysis.code_kinds import CodeKind, code_kinds_of, loop_frames
 from heapsnap.analysis.patterns import part_matcher
 from heapsnap.model import Frame, StackTable
 from heapsnap_ext.analysis.attribution import blame_direct_callers, common_values, strongest_frames, translate
@@ -41,9 +41,8 @@ class FrameRanks:
             ranks[frame_id] = FOCUSED
         self.ranks = bytes(ranks)
         is_loop = bytearray(len(ranks))
-        for frame_id, (frame, kind) in enumerate(zip(frames, self.kinds, strict=False)):
-            if CodeKind.RUNTIME <= kind <= CodeKind.PROGRAM and runs_a_loop(frame) and frame_id not in hidden:
-                is_loop[frame_id] = True
+        for frame_id in loop_frames(frames):
+            is_loop[frame_id] = CodeKind.RUNTIME <= self.kinds[frame_id] <= CodeKind.PROGRAM and frame_id not in hidden
         self.is_loop = bytes(is_loop)
 
     def blamed_frames(self, ranks: bytes | None = None) -> array[int]:
@@ -69,7 +68,7 @@ class FrameRanks:
         stacks = self._stacks
         ranks = bytes(map(RANKS.__getitem__, self.kinds))
         blamed = strongest_frames(stacks.parents, stacks.frame_ids, ranks, len(stacks.frames), self.is_loop)
-        return translate(blamed, array("I", (kind is CodeKind.IMPORT for kind in self.kinds)))
+        return translate(blamed, array("I", map(CodeKind.IMPORT.__eq__, self.kinds)))
 
     def loop_starters(self, blamed: array[int]) -> dict[int, int]:
         """For each blamed frame that only ever runs under one line of the user's that started a loop, that line."""

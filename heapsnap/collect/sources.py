@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress, count
 from types import CodeType
 
 from heapsnap.analysis.code_kinds import is_user_code
@@ -54,9 +55,9 @@ def _shown_frames(profile: Profile) -> list[Frame]:
     stacks, shown = profile.stacks, set[int]()
     for usage, least_bytes in _figures(profile):
         sums = bytes_below_frames(stacks.parents, stacks.frame_ids, len(stacks.frames), usage)
-        needed_bytes = max(min(least_bytes, _SHOWN_BYTES), 1)
-        shown.update(frame_id for frame_id, size_bytes in enumerate(sums) if size_bytes >= needed_bytes)
-    return [frame for frame_id, frame in enumerate(stacks.frames) if frame_id in shown]
+        needed_bytes = max(min(int(least_bytes), _SHOWN_BYTES), 1)
+        shown.update(compress(count(), map(needed_bytes.__le__, sums)))
+    return [stacks.frames[frame_id] for frame_id in sorted(shown) if frame_id < len(stacks.frames)]
 
 
 def _figures(profile: Profile) -> Iterator[tuple[Usage, float]]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator
-from itertools import islice, starmap
+from itertools import chain, islice, starmap
 from operator import attrgetter
 from typing import Any, BinaryIO, get_args
 
@@ -173,7 +173,8 @@ def _decode_stacks(archive: Archive, texts: Any, label_sets: Any, pool: FramePoo
     frame_ids = translate(archive.column("stack-frames.u32"), pooled or array("I", [0]))
     frame_ids[0] = 0
     stacks = StackTable(pool.frames, archive.column("stack-parents.steps"), frame_ids)
-    stacks.label_sets = [tuple(map(tuple, records(labels, str, str))) for labels in list_of(label_sets, list)]
+    records([*chain.from_iterable(list_of(label_sets, list))], str, str)
+    stacks.label_sets = [tuple(map(tuple, labels)) for labels in label_sets]
     require(bool(stacks.label_sets))
     if len(stacks.label_sets) > 1:
         twins, label_set_ids = archive.column("twin-stacks.steps"), archive.column("twin-labels.u32")
