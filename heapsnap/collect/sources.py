@@ -55,7 +55,7 @@ def _shown_frames(profile: Profile) -> list[Frame]:
     stacks, shown = profile.stacks, set[int]()
     for usage, least_bytes in _figures(profile):
         sums = bytes_below_frames(stacks.parents, stacks.frame_ids, len(stacks.frames), usage)
-        needed_bytes = max(min(int(least_bytes), _SHOWN_BYTES), 1)
+        needed_bytes = float(max(min(least_bytes, _SHOWN_BYTES), 1))
         shown.update(compress(count(), map(needed_bytes.__le__, sums)))
     return [stacks.frames[frame_id] for frame_id in sorted(shown) if frame_id < len(stacks.frames)]
 
