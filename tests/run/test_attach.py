@@ -45,11 +45,30 @@ pytestmark = [
 ]
 DIE_WITH_A_BORROWED_THREAD = """
 import os, sys
-from heapsnap.run.attach.safe_places import borrow_thread
+from heapsnap.run.attach.safe_places import with_borrowed_thread
 from heapsnap.run.attach.target import opened_target
-with opened_target(int(sys.argv[1])) as target, borrow_thread(target) as thread:
+def work(thread):
     thread.call(target.symbol("malloc_trim").address, 0)
     os._exit(0)
+with opened_target(int(sys.argv[1])) as target:
+    try:
+        with_borrowed_thread(target, work)
+    except ChildProcessError:
+        sys.exit(0)
+sys.exit("the tracer survived")
+"""
+BE_KILLED_WHILE_STOPPING_A_THREAD = """
+import os, signal, sys, time
+from heapsnap.run.attach.ptrace import TracedThread
+from heapsnap.run.attach.safe_places import call_in_process
+heapsnap, interrupt = os.getpid(), TracedThread.interrupt
+def interrupt_and_kill(thread):
+    interrupt(thread)
+    os.killpg(heapsnap, signal.SIGKILL)
+    while os.getppid() == heapsnap:
+        time.sleep(0.001)
+TracedThread.interrupt = interrupt_and_kill
+call_in_process(int(sys.argv[1]), 0)
 """
 SERVICE = """
 import os, sys
@@ -188,6 +207,14 @@ def test_killing_heapsnap_at_random_instants_disturbs_nothing(restless, threads,
             run(sys.executable, "-c", DIE_WITH_A_BORROWED_THREAD, child.pid)
             with running("env", f"HEAPSNAP_STATE_DIR={tmp_path}", sys.executable, ATTACH_OFTEN, child.pid, 10**6):
                 time.sleep(random.uniform(0, 0.05))
+            eventually(lambda: proc.status_fields(child.pid, b"TracerPid") == [b"0"])
+        assert finish(child) == (0, "")
+
+
+def test_killing_heapsnap_as_it_stops_a_thread_fails_no_system_call(restless):
+    with running(restless, "e") as child:
+        for _ in range(3):
+            run(sys.executable, "-c", BE_KILLED_WHILE_STOPPING_A_THREAD, child.pid, status=-9, process_group=0)
         assert finish(child) == (0, "")
 
 
@@ -204,6 +231,16 @@ def test_the_recording_stops_when_heapsnap_is_killed(restless):
         assert finish(child) == (0, "")
     heapsnap("recover")
     assert load("again.hs").combined.allocated.total_count
+
+
+def test_state_that_cannot_grow_without_heapsnap_does_not_blame_the_disk(actor):
+    with running(actor, "pid", "await", "branch=16", "pid", "await") as child:
+        with attached(child.pid, end=signal.SIGKILL):
+            pass
+        step(child)
+        assert finish(child) == (0, "")
+    heapsnap("recover")
+    assert "was killed or stopped" in notes(load("out.hs"))
 
 
 @needs_root

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _ENDING_SIGNALS = frozenset((signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT))
 _POLL_S, _CHILD_PATIENCE_S, _MOST_REFUSALS_NAMED = 0.1, 2, 3
-_SWITCH_INTERVAL_S = 0.0001  # a borrowed thread stands still while this one waits for the GIL
+_SWITCH_INTERVAL_S = 0.0001  # a borrowed thread stands still while the answer to its question waits for the GIL
 
 
 class Attachment:
@@ -57,7 +57,7 @@ class Attachment:
         with opened_target(self._pid) as target:
             _refuse_if_recorded(target)
             output = choose_output(self._pid)
-            signal.pthread_sigmask(signal.SIG_BLOCK, {*_ENDING_SIGNALS, signal.SIGCHLD, signal.SIGTSTP})
+            signal.pthread_sigmask(signal.SIG_BLOCK, {*_ENDING_SIGNALS, signal.SIGTSTP})
             self.folder = StateFolder.create()
             try:
                 command = os.fsdecode(proc.read(f"/proc/{self._pid}/cmdline").rstrip(b"\0")).split("\0")

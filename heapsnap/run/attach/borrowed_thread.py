@@ -146,9 +146,7 @@ class BorrowedThread:
     def __exit__(self, *exception: object) -> None:
         with suppress(ProcessLookupError):
             if self._is_left_to_itself:
-                self._thread.interrupt()
-                self._thread.wait()
-                self._thread.hide_interruption()
+                self._thread.stop()
             elif self._is_diverted:
                 self._restore()
             self._thread.detach()

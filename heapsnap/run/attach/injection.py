@@ -17,7 +17,7 @@ from heapsnap.collect.answers import Asker, plan_patches
 from heapsnap.collect.state_folder import StateFolder
 from heapsnap.run.attach.borrowed_thread import BorrowedThread
 from heapsnap.run.attach.memory import Module, read_mappings, read_modules
-from heapsnap.run.attach.safe_places import borrow_thread
+from heapsnap.run.attach.safe_places import with_borrowed_thread
 from heapsnap.run.attach.target import RESTART_ADVICE, Target
 from heapsnap_ext.collect import state_file
 
@@ -91,9 +91,7 @@ def stop_recording(target: Target) -> None:
 def _keep_trying(target: Target, attempt: Callable[[BorrowedThread], int]) -> int:
     """Only the core can tell whether a thread that is outside its code is inside one of its hooks."""
     for _ in range(_MOST_TRIES):
-        with borrow_thread(target) as thread:
-            error = attempt(thread)
-        if error != errno.EAGAIN:
+        if (error := with_borrowed_thread(target, attempt)) != errno.EAGAIN:
             break
         time.sleep(0.001)
     if error in _FAILURES:
@@ -118,13 +116,16 @@ def _load_core(target: Target) -> Module:
     """It stays for good, since a thread may be in it at any time."""
     dlopen = target.symbol("dlopen", "__libc_dlopen_mode")
     mode = os.RTLD_NOW | os.RTLD_NODELETE | (0 if target.libc.find("dlopen") else _PRIVATE_DLOPEN)
-    with borrow_thread(target) as thread:
+
+    def load(thread: BorrowedThread) -> None:
         if _can_open(thread):
             thread.call(dlopen.address, thread.place(os.fsencode(LIBRARY) + b"\0"), mode)
         if not _has_mapped_core(thread):
             with _opened_within(thread, {LIBRARY: os.O_RDONLY}) as (descriptor,):
                 # The loader knows a library by its name, so this one is spelled as the program's own will not be.
                 thread.call(dlopen.address, thread.place(b"/proc/thread-self/./fd/%d\0" % descriptor), mode)
+
+    with_borrowed_thread(target, load)
     target.modules = read_modules(target.memory, read_mappings(target.living_thread()))
     if not (core := _loaded_core(target)):
         target.refuse(

@@ -9,6 +9,8 @@ import signal
 import time
 from enum import Enum, IntEnum, auto
 
+from heapsnap.run.attach.shelter import outliving_heapsnap
+
 _ALL_CHILDREN = 0x40000000  # __WALL
 _MARK_SYSTEM_CALLS, _EVENT_STOP, _NT_X86_XSTATE = 1, 128, 0x202
 _MOST_VECTOR_BYTES, _MOST_FILTER_BYTES, _FILTER_STEP_BYTES = 1 << 16, 1 << 15, 8
@@ -87,7 +89,15 @@ class TracedThread:
         self.signal = os.WSTOPSIG(status)
         return Stop.SIGNAL
 
-    def hide_interruption(self) -> None:
+    def stop(self) -> Stop | None:
+        """Wherever it is, in a way that the program does not notice."""
+        with outliving_heapsnap():
+            self.interrupt()
+            if (stop := self.wait()) != Stop.JOB_CONTROL:
+                self._hide_interruption()
+        return stop
+
+    def _hide_interruption(self) -> None:
         """A few calls, such as epoll_wait, fail with EINTR after any stop. They are to start again, as the rest do."""
         registers = self.registers
         if registers.orig_rax >= 0 and registers.orig_rax != _CLOSE and registers.rax == -errno.EINTR:

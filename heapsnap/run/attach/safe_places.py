@@ -5,19 +5,21 @@ from __future__ import annotations
 import errno
 import os
 import random
-import signal
 import struct
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
+from typing import TypeVar
 
 from heapsnap.collect import proc
 from heapsnap.run.attach.borrowed_thread import STACK_BYTES, BorrowedThread
 from heapsnap.run.attach.memory import Mapping, read_mappings
 from heapsnap.run.attach.ptrace import RESTARTS, Registers, Stop, TracedThread
+from heapsnap.run.attach.shelter import sheltered
 from heapsnap.run.attach.target import RESTART_ADVICE, Target, opened_target
 
+_Result = TypeVar("_Result")
 _LONGEST_PAUSE_S, _MAPPINGS_LAST_S = 0.0005, 0.1
 _MOST_STACK_BYTES = 256 << 10  # to search for signal frames
 _FUTEX_WAIT_BITSET, _FUTEX_COMMAND, _RECURSIVE_MUTEX, _WAIT_FOR_ALL = 9, 0x7F, 1, 0x100
@@ -40,21 +42,21 @@ _CALLS = frozenset(_Call)
 _WRITES = frozenset((_Call.WRITE, _Call.WRITEV, _Call.SENDTO, _Call.SENDMSG, _Call.SENDFILE))
 
 
-@contextmanager
-def borrow_thread(target: Target) -> Iterator[BorrowedThread]:
-    """Raises RefusalError, or ProcessLookupError if the process ends or runs another program meanwhile."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGINT, signal.SIGTSTP])
-    try:
-        with BorrowedThread(target, _Search(target).stop_at_safe_place()) as thread:
-            yield thread
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+def with_borrowed_thread(target: Target, work: Callable[[BorrowedThread], _Result]) -> _Result:
+    """The work is `sheltered`. Raises RefusalError, or ProcessLookupError if the process ends or calls exec."""
+    search = _Search(target)
+
+    def borrow() -> _Result:
+        with BorrowedThread(target, search.stop_at_safe_place()) as thread:
+            return work(thread)
+
+    return sheltered(borrow)
 
 
 def call_in_process(pid: int, function_address: int) -> None:
     """Has one of the process's threads call `void function(void)`."""
-    with opened_target(pid) as target, borrow_thread(target) as thread:
-        thread.call(function_address)
+    with opened_target(pid) as target:
+        with_borrowed_thread(target, lambda thread: thread.call(function_address))
 
 
 class _Search:
@@ -109,11 +111,8 @@ class _Search:
             if proc.status_fields(thread_id, b"State")[0] in b"ZX":
                 return None
             self._target.refuse_for_rights()
-        thread.interrupt()
-        stop, is_kept = thread.wait(), False
+        stop, is_kept = thread.stop(), False
         try:
-            if stop != Stop.JOB_CONTROL:
-                thread.hide_interruption()
             with suppress(OSError):
                 if stop == Stop.INTERRUPTED and self._is_safe(thread):
                     self._target.check_seccomp(thread)

@@ -31,6 +31,12 @@ static uint32_t supervisor_pulse(void) { return shared ? LOAD(shared->pulse) : 0
 
 void questions_stop_when_abandoned(void (*then)(void)) { when_abandoned = then; }
 
+static void stop_for_good(enum hs_stop reason) {
+    session_stop(reason);
+    if (when_abandoned)
+        when_abandoned();
+}
+
 void questions_check_supervisor(int64_t now_ns) {
     static PER_SESSION uint32_t last_pulse;
     static PER_SESSION int64_t last_pulse_ns;
@@ -39,9 +45,7 @@ void questions_check_supervisor(int64_t now_ns) {
     bool is_detached = LOAD(store.header->detached);
     if (LIKELY(!is_detached && (!when_abandoned || now_ns - last_pulse_ns < ABANDONED_NS)))
         return;
-    session_stop(is_detached ? HS_STOP_ASKED : HS_STOP_ABANDONED);
-    if (when_abandoned)
-        when_abandoned();
+    stop_for_good(is_detached ? HS_STOP_ASKED : HS_STOP_ABANDONED);
 }
 
 struct wait {
@@ -112,8 +116,13 @@ bool question_lengthen_file(uint64_t size_bytes) {
     struct hs_header *header = store.header;
     struct wait wait = {0};
     PUBLISH(header->wanted_file_bytes, size_bytes);
-    while (ACQUIRE(header->granted_file_bytes) < size_bytes)
-        if (!keep_waiting(&wait))
-            return false;
+    while (ACQUIRE(header->granted_file_bytes) < size_bytes) {
+        if (keep_waiting(&wait))
+            continue;
+        // The caller would blame a lack of room.
+        if (when_abandoned && supervisor_pulse() == LOAD(dead_pulse))
+            stop_for_good(HS_STOP_ABANDONED);
+        return false;
+    }
     return header->granted_file_bytes != HS_REFUSED;
 }
