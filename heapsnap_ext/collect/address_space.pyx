@@ -172,7 +172,7 @@ cdef class AddressSpace:
         self.counted_pages = self.exclusive_pages = 0
         with nogil:
             size_bytes = resident_bytes_of(start, end, self.page_bytes, count_present, <void *>self)
-        return Pages(size_bytes, size_bytes // max(self.counted_pages, 1) * self.exclusive_pages)
+        return Pages(size_bytes, size_bytes // (self.counted_pages or 1) * self.exclusive_pages)
 
     def glibc_bytes_at(self, uint64_t start, uint64_t end):
         cdef glibc_heap heap

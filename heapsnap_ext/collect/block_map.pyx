@@ -210,7 +210,7 @@ cdef class BlockMap:
                 probed += count
                 position += step
             position -= block_pages
-        return total_pages * absent // max(probed, 1) * page_bytes
+        return total_pages * absent // (probed or 1) * page_bytes
 
     # Of the window whose pages were read last.
     cdef uint64_t resident_between(self, uint64_t window_start, uint64_t start, uint64_t end) noexcept:

@@ -307,7 +307,7 @@ cdef class LedgerCopy:
         cdef int64_t gap_ns = max(<int64_t>GAP_NS, (ledger.readings.clock_ns - ledger.start_ns) // GAPS_PER_RUN)
         cdef size_t index
         kept, inside = [], []
-        for index in range(ledger.snapshot_count + 1):
+        for index in range(<size_t>ledger.snapshot_count + 1):
             snapshot = self.view.snapshots + index if index < ledger.snapshot_count else NULL
             if not snapshot or not snapshot.label:
                 clock_ns = snapshot.readings.clock_ns if snapshot else ledger.readings.clock_ns

@@ -190,7 +190,7 @@ cdef class StackPaths:
             self.spill.flush()
         data = os.pread(self.spill.fileno(), (2 + self.depth) * sizeof(uint32_t), offset_bytes)
         cdef array.array words = array.array("I", data[: len(data) // sizeof(uint32_t) * sizeof(uint32_t)])
-        if not words or len(words) < 2 + words[0] or len(self.tree.parents) >= 2 * self.most_nodes:
+        if not words or len(words) < 2 + words[0] or <size_t>len(self.tree.parents) >= 2 * self.most_nodes:
             return False
         cdef Path path = <Path>self.paths[0]
         self.refill(path, 0, words.data.as_uints + 2, words[0])
