@@ -32,6 +32,14 @@ def test_a_thread_is_still_recorded_after_a_handler_jumps(tmp_path, flags, argum
     assert {len(functions(profile, stack)) for stack, _, _ in profile.combined.allocated} == {2, 16}
 
 
+def test_a_hook_that_was_left_unseen_is_noticed_and_one_that_exit_interrupts_is_not(tmp_path):
+    allocator = compile_program(PROGRAMS / "bump_allocator.c", tmp_path / "bump.so", "-shared", "-fPIC", "-fno-builtin")
+    program = compile_program(PROGRAMS / "leaves_unseen.c", tmp_path / "leaves", allocator)
+    assert CaveatKind.STOPPED_EARLY in [caveat.kind for caveat in record(tmp_path, program).combined.caveats]
+    for _ in range(5):
+        assert not record(tmp_path, "--holders=no", program, "exit").combined.caveats
+
+
 @pytest.fixture(scope="module")
 def near_limit(tmp_path_factory):
     return compile_program(PROGRAMS / "near_limit.c", tmp_path_factory.mktemp("limit") / "near_limit")

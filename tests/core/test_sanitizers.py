@@ -19,7 +19,11 @@ SETTINGS = {
 @pytest.fixture(scope="module", params=["address,undefined", "thread"])
 def driver(request, tmp_path_factory):
     program = tmp_path_factory.mktemp("sanitized") / "driver"
-    sources = [*core_sources(), CORE / "hooks/allocator.c", CORE / "hooks/pages.c", PROGRAMS / "sanitized.c"]
+    sources = [
+        *core_sources(),
+        *(CORE / f"hooks/{name}.c" for name in ("allocator", "jump", "pages")),
+        PROGRAMS / "sanitized.c",
+    ]
     flags = ("-O1", "-g", f"-fsanitize={request.param}", "-fno-sanitize-recover=all", "-Wno-tsan")
     run(require("gcc"), *CORE_FLAGS, *flags, *sources, "-o", program)
     return program

@@ -1,6 +1,8 @@
 // The hooks for longjmp and its kin, by which a signal handler may leave another hook. They run in that handler, so
 // they may not allocate or look a symbol up.
 #undef _FORTIFY_SOURCE // it would give all of them one name
+#include "hooks/jump.h"
+
 #include <setjmp.h>
 #include <unwind.h>
 
@@ -48,6 +50,15 @@ __attribute__((noinline)) static void before_jump_from_handler(jmp_buf target) {
     else if (search.passes_other_hook)
         mend_after_interruption();
     errno = saved_errno;
+}
+
+void notice_abandoned_hook(void) {
+    if (LIKELY(!this_thread.busy && !this_thread.inside))
+        return;
+    struct search search = {.core = loader_span(visit_frame)};
+    _Unwind_Backtrace(visit_frame, &search);
+    if (!search.passes_other_hook)
+        session_stop(HS_STOP_STUCK);
 }
 
 #define JUMP(name)                                                                                                     \

@@ -5,6 +5,7 @@
 
 #include "heap/footprint.h"
 #include "holders/scans.h"
+#include "hooks/jump.h"
 #include "state/session.h"
 
 void note_ending(enum hs_ending ending, int exit_status) {
@@ -12,6 +13,8 @@ void note_ending(enum hs_ending ending, int exit_status) {
     if (!header)
         return;
     int64_t end_ns = ending == HS_NOT_ENDED ? 0 : clock_ns(); // measuring is not part of the program's run
+    if (ending == HS_EXITED)
+        notice_abandoned_hook();
     if (ending != HS_NOT_ENDED) {
         if (ending != HS_DETACHED && enter_core()) { // a process that runs on is measured from outside, with no pause
             footprint_note_end();
