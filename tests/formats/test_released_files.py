@@ -4,10 +4,13 @@ import pytest
 from support import ROOT, heapsnap
 
 from heapsnap import formats
-from heapsnap.model import EndingKind, FrameKind
+from heapsnap.formats.hs_version_1 import upgrade_document
+from heapsnap.model import CaveatKind, EndingKind, FrameKind
 
 # A shell runs a C program that kills itself, and then becomes Python.
 VERSION_1 = ROOT / "tests/samples/version-1.hs"
+# A shell runs a C program with a named thread that loses blocks, then a static program, and then becomes Python.
+VERSION_2 = ROOT / "tests/samples/version-2.hs"
 
 
 def test_version_1_opens_whole():
@@ -39,3 +42,36 @@ def test_version_1_opens_whole():
 def test_version_1_is_reported(arguments):
     report = heapsnap(*arguments, VERSION_1).stdout
     assert "rows.py:1" in report and "Still growing" not in report
+
+
+def test_a_note_of_version_1_that_tells_of_missing_memory_keeps_budgets_from_passing():
+    document = {"processes": [{"allocated_rows": 0, "notes": ["The profile of a is incomplete from 2 s on.", "Hm."]}]}
+    upgrade_document(document)
+    assert [caveat[0] for caveat in document["processes"][0]["caveats"]] == ["INCOMPLETE", "NOTE"]
+
+
+def test_version_2_opens_whole():
+    profile = formats.load(VERSION_2)
+    shell, native, python = profile.processes
+    assert [len(process.snapshots) for process in profile.processes] == [29, 36, 84]
+    assert all(each.usage.total_bytes == each.heap_bytes for one in profile.processes for each in one.snapshots)
+    assert [(caveat.kind, caveat.subject) for caveat in shell.caveats] == [(CaveatKind.UNRECORDABLE, "/sbin/ldconfig")]
+    totals = {key: (usage.total_bytes, usage.total_count) for key, usage in native.measures.items()}
+    assert (totals["lost"], totals["temporary"], totals["allocated"]) == (
+        (2_000_000, 100),
+        (40_000, 1000),
+        (5040288, 1102),
+    )
+    assert {profile.stacks.labels_of(stack)["thread"] for stack in native.measures["lost"].stacks} == {"loader-1"}
+    largest, _, _ = max(python.measures["held"], key=lambda row: row[1])
+    assert (
+        profile.stacks.labels_of(largest).items()
+        >= {"holder": "rows.ROWS → 1,000 bytes objects", "type": "bytes"}.items()
+    )
+    assert profile.build_ids["/srv/keep"] == "06da1fec6940b1420933443a2185d8c47b8f67d5"
+    assert (profile.footprint.peak.heap_bytes, profile.footprint.peak.file_bytes) == (3476464, 6328320)
+
+
+@pytest.mark.parametrize("arguments", [["print"], ["top", "--by=lost"], ["export", "--format=massif"]], ids=" ".join)
+def test_version_2_is_reported(arguments):
+    assert "keep.c:12" in heapsnap(*arguments, VERSION_2).stdout
