@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from heapsnap import formats, model
@@ -23,6 +22,7 @@ from heapsnap.api import top_rows
 from heapsnap.api.calls import api_call
 from heapsnap.api.top_rows import TopChange, TopRow
 from heapsnap.errors import HeapsnapError
+from heapsnap.model.cached import UnrecordedProperty
 from heapsnap.model.selection import select_snapshot
 
 _Public = TypeVar("_Public")
@@ -89,7 +89,7 @@ class Profile(model.Profile):
     processes: tuple[Process, ...]
     _builds_result: ClassVar[bool] = False
 
-    @cached_property
+    @UnrecordedProperty
     @api_call
     def combined(self) -> Process:
         """The run as one process."""

@@ -143,6 +143,12 @@ def _raise_peak_rss(killed: _Member, highest_peak_bytes: int, members: list[_Mem
             killed.peak_rss_bytes = highest_peak_bytes
 
 
+def _suspicion(member: _Member, window: KillWindow) -> float:
+    """A process may die before its RSS is measured. One that was seen afterwards may have been dying."""
+    size_bytes = max(member.peak_rss_bytes, member.image.process.end.heap_bytes)
+    return size_bytes / 10 if member.image.last_seen_ns > window.end_ns else size_bytes
+
+
 def _find_out_of_memory_kills(members: list[_Member], windows: Iterable[KillWindow]) -> None:
     """The kernel's counter says when it killed and how many, but not which. It picks the largest."""
     killed = (member for member in members if member.ending == _KILLED)
@@ -152,7 +158,7 @@ def _find_out_of_memory_kills(members: list[_Member], windows: Iterable[KillWind
         while waiting and waiting[-1].image.last_seen_ns - _DYING_NS <= window.end_ns:
             suspects.append(waiting.pop())
         suspects = [member for member in suspects if member.reaped_ns >= window.start_ns]
-        suspects.sort(key=lambda member: (member.image.last_seen_ns > window.end_ns, -member.peak_rss_bytes))
+        suspects.sort(key=lambda member: _suspicion(member, window), reverse=True)
         for victim in suspects[: window.kills]:
             victim.ending = Ending(EndingKind.OUT_OF_MEMORY, _KILLED.code)
         del suspects[: window.kills]

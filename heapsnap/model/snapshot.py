@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from heapsnap.model.cached import UnrecordedProperty
 from heapsnap.model.stacks import StackTable
 from heapsnap.model.tree import TreeNode
-from heapsnap_ext.base.unrecorded import unrecorded
 from heapsnap_ext.model.usage import Usage
 
 
@@ -38,14 +37,12 @@ class Snapshot:
     def has_tree(self) -> bool:
         return self.changes is not None
 
-    @cached_property
-    @unrecorded
+    @UnrecordedProperty
     def usage(self) -> Usage:
         """Live useful bytes and blocks by stack; empty without a tree."""
         return Usage.sum(self.changes_since(None)[0])
 
-    @cached_property
-    @unrecorded
+    @UnrecordedProperty
     def tree(self) -> TreeNode:
         """The allocation tree: below its root the places that allocated, and below each place its callers."""
         return TreeNode.root(self.stacks, self.usage)

@@ -215,10 +215,11 @@ def test_native_frames_stand_between_python_frames(python, library, tmp_path):
     assert not [frame for frame in frames if os.path.basename(frame.module).startswith(("python", "libpython"))]
 
 
-def test_only_threads_without_python_frames_get_native_ones_by_default(python, library, tmp_path):
+def test_a_librarys_thread_gets_its_callers_line_and_any_other_its_native_frames(python, library, tmp_path):
     profile = record(tmp_path, python, PROGRAMS / "mixed.py", library)
     assert names(stack_with(profile, profile.end.usage, 201_000)) == ["<module>", "outer", "callback", "innermost"]
-    assert names(stack_with(profile, profile.end.usage, 202_000))[-2:] == ["native_worker", "inner_leaf"]
+    assert names(stack_with(profile, profile.end.usage, 202_000)) == ["<module>"]
+    assert names(stack_with(profile, profile.end.usage, 203_000))[-2:] == ["native_worker", "inner_leaf"]
 
 
 def test_a_path_that_is_not_utf_8(python, tmp_path):

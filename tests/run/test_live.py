@@ -1,9 +1,12 @@
 """The live view's screen."""
 
+from dataclasses import replace
+
 import pytest
 from profiles import ProfileBuilder, empty_profile, profile_of
 
 from heapsnap.model import Ending, EndingKind
+from heapsnap.model.footprint import Footprint, FootprintParts, FootprintReading, Keeper
 from heapsnap.reports.live import SORTS, Dashboard
 from heapsnap.reports.style import Style
 from heapsnap.text import width_of
@@ -33,6 +36,13 @@ def test_every_view_fills_the_screen_exactly(profile, width, height):
 def test_rss_shows_even_just_above_the_heap():
     dashboard = Dashboard(profile_of({"a": 100 * MIB}, {"a": 100 * MIB}, rss_bytes=101 * MIB))
     assert "│" + "·" * 68 in dashboard.lines(Style(), 24)[2]
+
+
+def test_the_footprint_takes_the_place_of_rss():
+    parts = FootprintParts(heap_bytes=20 * MIB, mapped_bytes=57 * MIB)
+    footprint = Footprint((FootprintReading(0, parts.total_bytes),), 0, parts, parts, Keeper.UNKNOWN)
+    screen = "\n".join(Dashboard(replace(service(), footprint=footprint)).lines(Style(120), 24))
+    assert "footprint 77.0 MiB" in screen and "RSS" not in screen.partition("running")[0]
 
 
 def test_what_an_ended_process_never_freed_is_not_live_now():

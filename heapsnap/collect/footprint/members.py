@@ -16,6 +16,7 @@ from heapsnap_ext.collect import mapped_state, state_file
 from heapsnap_ext.collect.mapped_state import Memory, Resident, Site
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
+_EXIT_SIGNAL = 35  # among the stat fields
 
 
 @dataclass(eq=False)
@@ -99,6 +100,7 @@ class Members:
         """Static programs, and forked children that have not allocated.
 
         Each must be met twice, since a child of vfork has its parent's very memory for a moment.
+        The children that heapsnap starts to scan for holders are left out. They have no exit signal.
         """
         self._list_processes()
         known = {member.pid for member in recorded}
@@ -108,7 +110,7 @@ class Members:
             if pid not in known and (parent_pid in parents or pid in parents):
                 parents.add(pid)
                 self._sighted.add(pid)
-                if pid in sighted and (fields := _stat_fields(pid)):
+                if pid in sighted and (fields := _stat_fields(pid)) and fields[_EXIT_SIGNAL] != b"0":
                     yield Member(str(pid), pid, parent_pid, is_forked=bool(int(fields[6]) & _FORKED_WITHOUT_EXEC))
 
     def _list_processes(self) -> None:
@@ -137,4 +139,4 @@ def recount(member: Member) -> bool:
 
 def _stat_fields(pid: int) -> list[bytes]:
     """From the state on; see proc_pid_stat(5)."""
-    return proc.read(f"/proc/{pid}/stat").rpartition(b") ")[2].split(maxsplit=8)
+    return proc.read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()

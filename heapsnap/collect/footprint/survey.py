@@ -88,15 +88,18 @@ class SharedMapping(NamedTuple):
 class Survey:
     """Raises OSError if /proc refuses. The process runs meanwhile, so its state is read both before and after."""
 
-    def __init__(self, pid: int, state_file: int | None, parent: Survey | None = None) -> None:
-        """`parent` is the survey of the process that this one is a fork of."""
+    def __init__(self, pid: int, state_file: int | None, parent: Survey | None = None, *, has_kin: bool = True) -> None:
+        """`parent` is the survey of the process that this one is a fork of.
+
+        Without kin, only the copy that scans for holders can share its anonymous pages, so they count in full.
+        """
         earlier = None if state_file is None else Recording.read(state_file)
         folder, smaps = _read_smaps(pid)
         recording = None
         if earlier and state_file is not None:
             recording = Recording.read(state_file)
             recording = recording._replace(memory=_with_most_live(earlier.memory, recording.memory))
-        self.recording, self.parent = recording, parent
+        self.recording, self.parent, self._has_kin = recording, parent, has_kin
         self.space = AddressSpace(folder)
         self.blocks = BlockMap(self.space, recording.memory) if recording and self.space.shows_memory else None
         self.amounts: defaultdict[Use, Amount] = defaultdict(Amount)
@@ -236,7 +239,7 @@ class Survey:
         """The largest piece gets what the others leave, so the sum is the kernel's own."""
         pieces = sorted((piece for piece in pieces if piece.start < piece.end), key=lambda each: each.end - each.start)
         exclusive_left, shared_left = region.exclusive_bytes, region.resident_bytes - region.exclusive_bytes
-        share = (region.share_bytes - region.exclusive_bytes) / (shared_left or 1)
+        share = (region.share_bytes - region.exclusive_bytes) / (shared_left or 1) if self._has_kin else 1
         for piece in pieces:
             exclusive_bytes, shared_bytes = exclusive_left, shared_left
             if piece is not pieces[-1]:

@@ -51,9 +51,11 @@ class Surveyor:
         surveys: dict[Member, Survey] = {}
         baselines: dict[Member, Baseline] = {}
         by_pid: dict[int, Survey] = {}
+        has_forks = any(member.is_forked for member in members)
         for member in members:
+            parent = by_pid.get(member.parent_pid) if member.is_forked else None
             try:
-                survey = self._survey_one(member, by_pid.get(member.parent_pid) if member.is_forked else None)
+                survey = self._survey_one(member, parent, has_kin=has_forks)
             except PermissionError:
                 if self._is_supervisors:
                     baselines[member] = _unknown_baseline(member)
@@ -67,10 +69,10 @@ class Surveyor:
             del surveys[member]
         return surveys, baselines
 
-    def _survey_one(self, member: Member, parent: Survey | None) -> Survey:
+    def _survey_one(self, member: Member, parent: Survey | None, *, has_kin: bool) -> Survey:
         """It brings the member's counts to the survey's instant."""
         with self._folder.opened_state(member.name) as file:
-            survey = Survey(member.pid, file if member.memory else None, parent)
+            survey = Survey(member.pid, file if member.memory else None, parent, has_kin=has_kin)
         # Yama lets only a process's ancestors read its memory, so the supervisor's survey is the better one.
         if not survey.space.shows_memory and not self._is_supervisors:
             raise PermissionError

@@ -7,7 +7,7 @@ void *volatile kept;
 __attribute__((noipa)) static void inner_leaf(size_t size) { kept = malloc(size), kept = NULL; }
 void native_leaf(size_t size) { inner_leaf(size), kept = NULL; }
 void native_relay(void (*callback)(void)) { callback(), kept = NULL; }
-static void *native_worker(void *size) { return inner_leaf((size_t)size), kept = NULL; }
+void *native_worker(void *size) { return inner_leaf((size_t)size), kept = NULL; }
 
 void run_thread(size_t size) {
     pthread_t thread;

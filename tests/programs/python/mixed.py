@@ -19,4 +19,8 @@ def outer():
 
 
 outer()
+# No Python thread is inside the library while this thread runs.
+libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+libc.pthread_create(ctypes.byref(thread), None, library.native_worker, ctypes.c_size_t(203_000))
+libc.pthread_join(thread, None)
 library.run_thread(202_000)
