@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from operator import attrgetter, itemgetter, sub
 from typing import NamedTuple
 
+from heapsnap.model.caveats import Caveat, CaveatKind
 from heapsnap.model.process import EndingKind, Process
 from heapsnap.model.snapshot import Snapshot
 from heapsnap.model.stacks import StackTable
@@ -85,8 +86,17 @@ def combine(processes: Sequence[Process], stacks: StackTable, *, time_is_wall_ti
         mapped=tuple(site for process in processes for site in process.mapped),
         failures=tuple(failure for process in failures for failure in process.failures),
         peak_is_sampled=True,
-        caveats=tuple(dict.fromkeys(caveat for process in processes for caveat in process.caveats)),
+        caveats=_without_repeats(caveat for process in processes for caveat in process.caveats),
     )
+
+
+def _without_repeats(caveats: Iterable[Caveat]) -> tuple[Caveat, ...]:
+    """Of the last scans of workers with one name, the oldest speaks for all."""
+    kept: dict[Caveat, Caveat] = {}
+    for caveat in caveats:
+        key = caveat._replace(amount=0) if caveat.kind is CaveatKind.OLD_SCAN else caveat
+        kept[key] = max(kept.get(key, caveat), caveat, key=lambda each: each.amount)
+    return tuple(kept.values())
 
 
 def last_image(processes: Sequence[Process]) -> Process:

@@ -11,7 +11,7 @@
 enum { GROUP_WORDS = 512, LINE_BYTES = 64, EMPTY_BYTES_BYTES = 33 };
 enum { LARGE_BYTES = 64 << 10, PROBES = 64, PREFETCHED_WORDS = 12, LEAST_OBJECT_BYTES = 32, MOST_OLDER = 1 << 30 };
 
-static uint32_t followed_count, doubts_done;
+static uint32_t followed_count, prefetched_count, doubts_done;
 static uint32_t *postponed, postponed_count; // large blocks that seem to hold no pointers
 
 static bool seems_to_hold_pointers(struct span span) {
@@ -52,12 +52,18 @@ HOT void prefetch_queued(const uint32_t *queued) {
         prefetch_targets(soon, PREFETCHED_WORDS);
 }
 
+// Any read of a block may fault, and then this is called again. So each step is counted, in memory, before it is made.
 static void follow_queue(void *unused) {
     while (followed_count < claims.count) {
+        if (prefetched_count <= followed_count && followed_count + 1 + LOOK_AHEAD < claims.count) {
+            prefetched_count = followed_count + 1;
+            __atomic_signal_fence(__ATOMIC_SEQ_CST);
+            prefetch_queued(claims.queue + prefetched_count);
+            __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        }
         struct node *node = &nodes.all[claims.queue[followed_count++]];
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
         frozen_progress++;
-        if (followed_count + LOOK_AHEAD < claims.count)
-            prefetch_queued(claims.queue + followed_count);
         if (node->is_opaque)
             continue;
         // A `bytes` may hold pointers too, as when ctypes or struct packs them.
