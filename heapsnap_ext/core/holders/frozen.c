@@ -13,7 +13,7 @@
 #endif
 
 enum { TICK_US = 100000, MOST_IDLE_TICKS = 10, IDLE_NS = 2000000, MOST_BUSY_S = 5 };
-enum { MOST_FILES = 1 << 16, MOST_POPULATED_BYTES = 1 << 30 };
+enum { MOST_FILES = 1 << 16, MOST_POPULATED_BYTES = 1 << 30, MOST_FAULTS = 1 << 20 };
 
 struct workspace *workspace;
 volatile uint64_t frozen_progress;
@@ -26,7 +26,8 @@ _Noreturn void frozen_end(enum hs_scan_outcome outcome) {
 }
 
 static void on_crash(int number) {
-    if (!recovery)
+    static uint32_t fault_count; // a step that faults each time that it is tried would look like progress
+    if (!recovery || ++fault_count > MOST_FAULTS)
         frozen_end(HS_SCAN_FAILED);
     __builtin_longjmp((void **)recovery, 1);
 }
