@@ -35,12 +35,12 @@ int64_t resident_bytes_in(struct span span) {
 static int64_t count_sites(void) {
     int64_t private_bytes = 0;
     for (size_t index = 0; index < store.header->site_count; index++)
-        mappings_site(index)->resident_bytes = 0;
+        mappings_site(index)->counted_bytes = 0;
     for (size_t index = 0; index < range_count(); index++) {
         const struct hs_range *range = range_at(index);
         struct hs_site *site = mappings_site(range->site);
         int64_t size_bytes = is_measured(site) ? resident_bytes_in((struct span){range->start, range->end}) : 0;
-        site->resident_bytes += size_bytes;
+        site->counted_bytes += size_bytes;
         private_bytes += site->kind == HS_MAPPED ? size_bytes : 0;
     }
     return private_bytes;
@@ -59,7 +59,8 @@ static void measure_sites(void) {
     int64_t real_bytes = private_bytes >= HS_LEAST_UNSEEN_BYTES ? current_anonymous_bytes() : 0;
     for (struct hs_site *site = mappings_site(0); site < mappings_site(header->site_count); site++) {
         if (site->kind == HS_MAPPED && real_bytes && real_bytes < private_bytes)
-            site->resident_bytes = (__int128)site->resident_bytes * real_bytes / private_bytes;
+            site->counted_bytes = (__int128)site->counted_bytes * real_bytes / private_bytes;
+        STORE(site->resident_bytes, site->counted_bytes);
         raise_to(&site->peak_resident_bytes, site->resident_bytes);
         *(is_unseen_kind(site->kind) ? &unseen_bytes : &shared_object_bytes) += site->resident_bytes;
     }

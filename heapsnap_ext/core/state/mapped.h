@@ -26,6 +26,7 @@ struct hs_site {
     uint32_t stack, kind;
     int64_t reserved_bytes, peak_reserved_bytes, resident_bytes, peak_resident_bytes;
     int64_t at_unseen_peak_bytes;
+    int64_t counted_bytes; // the measuring thread's running sum, so that readers never see half of one
 };
 
 // The kernel's counts, in which a shared page counts in full.
