@@ -17,7 +17,7 @@ test: $(VENV)/extra-test
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
 
 test-install: $(VENV)/extra-test
-	$(BIN)/python -m pytest -n auto tests/installs.py
+	$(BIN)/python -m pytest -n 3 tests/installs.py
 
 lint: $(VENV)/extra-test
 	$(BIN)/ruff check .

@@ -16,7 +16,9 @@ CORE = Path("heapsnap_ext/core")
 EMBEDDED = "heapsnap_ext.api.embedded_core"  # the module that has the core linked in, for the Python API
 SHARED = "heapsnap_ext._cython"  # Cython's own support code, once instead of in every module
 # Cython's own output has unused helpers and temporaries.
-CYTHON_FLAGS = ["-O2", "-ftree-vectorize", "-g0", "-fno-strict-aliasing", "-Wall", "-Wsign-compare", "-Wno-unused"]
+CYTHON_FLAGS = ["-g0", "-fno-strict-aliasing", "-Wall", "-Wsign-compare", "-Wno-unused"]
+if "-O" not in os.environ.get("CFLAGS", ""):
+    CYTHON_FLAGS += ["-O2", "-ftree-vectorize"]
 CORE_FLAGS = [
     *("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-fno-strict-aliasing"),
     *("-fasynchronous-unwind-tables", "-fno-builtin-malloc", "-Wall", "-Wextra", "-Wno-unused-parameter"),

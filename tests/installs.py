@@ -31,10 +31,11 @@ def checkout(tmp_path):
     return folder
 
 
-def wheel_from_sdist(checkout):
-    run(sys.executable, "-m", "build", checkout, timeout=SLOW_S)  # builds the sdist, and then the wheel from that
-    (wheel,) = checkout.glob("dist/*.whl")
-    return wheel
+def source_distribution(checkout):
+    """pip builds the wheel from it, so a file that it lacks is missed."""
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", checkout, timeout=SLOW_S)
+    (archive,) = checkout.glob("dist/*.tar.gz")
+    return archive
 
 
 def git_url(checkout):
@@ -50,13 +51,13 @@ def install(python, checkout, source, *others):
     """The folder of a new environment's scripts."""
     scripts = checkout.parent / "venv/bin"
     run(python, "-m", "venv", scripts.parent)
-    run(scripts / "pip", "install", source, *others, timeout=SLOW_S)
+    run(scripts / "pip", "install", source, *others, env={"CFLAGS": "-O0"}, timeout=SLOW_S)  # to build sooner
     return scripts
 
 
 @pytest.mark.parametrize("version", [PYTHON_VERSIONS[-1], "3.14t"])
 def test_the_api_passes_its_tests_on_the_newest_pythons(version, checkout):
-    scripts = install(require_python(version), checkout, checkout, "pytest", "pytest-timeout", "pytest-xdist")
+    scripts = install(require_python(version), checkout, git_url(checkout), "pytest", "pytest-timeout", "pytest-xdist")
     (checkout / "heapsnap/__init__.py").unlink()  # so that the installed packages are imported instead
     (checkout / "heapsnap_ext/__init__.py").unlink()
     tests = "tests/api", "tests/integrations/test_pytest_plugin.py"
@@ -64,9 +65,8 @@ def test_the_api_passes_its_tests_on_the_newest_pythons(version, checkout):
     assert result.returncode == 0, result.stdout
 
 
-@pytest.mark.parametrize(("source", "pins"), [(wheel_from_sdist, []), (git_url, oldest_dependencies())])
-def test_an_installed_heapsnap_records_and_reports(source, pins, checkout, tmp_path):
-    scripts = install(sys.executable, checkout, source(checkout), *pins)
+def test_heapsnap_records_and_reports_with_its_oldest_dependencies(checkout, tmp_path):
+    scripts = install(sys.executable, checkout, source_distribution(checkout), *oldest_dependencies())
     shutil.rmtree(checkout)
 
     def installed(*arguments):

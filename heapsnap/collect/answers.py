@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
@@ -26,7 +27,18 @@ class Asker(NamedTuple):
 Answer = Callable[[Asker, bytes], bytes | None]
 
 
+def import_shared_packages() -> None:
+    """For each of the supervisor's threads, before its late imports.
+
+    Python locks a module before its package. So a thread that begins with one of these packages' modules would deadlock
+    with another that is running the package's own imports.
+    """
+    for name in "model", "formats", "symbols":
+        importlib.import_module(f"heapsnap.{name}")
+
+
 def plan_patches(asker: Asker, question: bytes) -> bytes | None:
+    import_shared_packages()
     from heapsnap.allocators.answers import answer
 
     return answer(question, asker.pid, asker.run.settings.allocators)

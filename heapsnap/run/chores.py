@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
-from heapsnap.collect.answers import Answer, Answerer, Asker, plan_patches
+from heapsnap.collect.answers import Answer, Answerer, Asker, import_shared_packages, plan_patches
 from heapsnap.collect.out_of_memory import KillCounter
 from heapsnap.collect.state_folder import Run, StateFolder
 from heapsnap_ext.collect import questions
@@ -74,6 +74,7 @@ class Chores:
         )
 
     def _current_collector(self) -> Collector:
+        import_shared_packages()
         from heapsnap.collect.collector import Collector
 
         watcher = self._current_watcher()
@@ -82,6 +83,7 @@ class Chores:
             return self._collector
 
     def _current_watcher(self) -> Watcher:
+        import_shared_packages()
         from heapsnap.collect.footprint.watcher import Watcher
 
         with self._watcher_lock:

@@ -64,12 +64,12 @@ def test_a_bad_choice_lists_the_good_ones(folder):
 
 def test_a_snapshot_with_holders_names_the_keeper_and_the_type():
     with heapsnap.trace() as tracer:
-        KEPT.update((number, bytearray(40_000)) for number in range(100))
+        KEPT.update((number, [None] * 5000) for number in range(100))
         snapshot = tracer.snapshot(holders=True)
     KEPT.clear()
     holder, kind = snapshot.top(group_by="holder")[0], snapshot.top(group_by="type")[0]
     assert holder.name.startswith(f"{__name__}.KEPT") and holder.size // 100_000 == 40
-    assert (kind.name, kind.size // 100_000) == ("bytearray", 40)
+    assert (kind.name, kind.size // 100_000) == ("list", 40)
     assert snapshot.statistics()[0].size // 100_000 == 40
 
 
