@@ -138,7 +138,8 @@ class StackTableBuilder:
             chains = [[*map(self.frame_id, chain)] for chain in replacements]
             moved = self.tree.graft(table.parents, table.frame_ids, chains)
         if keep_labels and table.twins:
-            label_set_ids = [self.label_set_id(dict(labels)) for labels in table.label_sets]
+            known = self._label_set_ids.get  # a merge meets the same labels in every profile
+            label_set_ids = [known(labels) or self.label_set_id(dict(labels)) for labels in table.label_sets]
             for stack, label_set_id in table.twins.items():
                 moved[stack] = self.twin(moved[stack], label_set_ids[label_set_id])
         return moved
